@@ -1,11 +1,10 @@
 //! Seeded samples. Seed them with `seed ^ survey.checksum`: whoever changes a row then changes
 //! the sample, so knowing the seed does not help to place rows in it.
 
-use std::f64::consts::TAU;
-
 use ndarray::Array2;
 use rand::seq::index;
 use rand::{Rng, SeedableRng};
+use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
 /// `count` of the eligible rows, or all of them if there are no more, in ascending order.
@@ -40,13 +39,10 @@ pub fn by_importance(importance: &[f64], count: usize, seed: u64) -> (Vec<usize>
         .unzip()
 }
 
-/// Independent standard normal cells, by the Box-Muller transform.
+/// Independent standard normal cells.
 pub fn gaussian(n: usize, d: usize, seed: u64) -> Array2<f64> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
-    Array2::from_shape_simple_fn((n, d), || {
-        let (radial, angle): (f64, f64) = rng.random();
-        (-2.0 * (1.0 - radial).ln()).sqrt() * (TAU * angle).cos()
-    })
+    Array2::from_shape_simple_fn((n, d), || rng.sample(StandardNormal))
 }
 
 #[cfg(test)]
