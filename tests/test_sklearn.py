@@ -30,7 +30,11 @@ def shifted(n=1000, d=50, seed=0):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
 def test_scikit_learns_own_checks(estimator):
-    estimator_checks.check_estimator(estimator)
+    differs = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "copies of a row are evidence of a fault"
+        for kind in ("dense", "sparse")
+    }
+    estimator_checks.check_estimator(estimator, expected_failed_checks=differs)
     estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 
 

@@ -3,6 +3,7 @@
 import math
 import mmap
 import operator
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -51,6 +52,18 @@ class Table:
     gives_series: bool = False
     #: The column axes of `cells` are in reverse order, so that a Fortran array needs no copy.
     mirrored: bool = False
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        """The shape of one row, as the user sees it."""
+        return tuple(self.cells.shape[self.row_axes :])[:: -1 if self.mirrored else 1]
+
+    def user_columns(self, columns: np.ndarray) -> np.ndarray:
+        """Where these columns of `view()` stand in one of the user's rows, flattened."""
+        if not self.mirrored:
+            return columns
+        places = np.unravel_index(columns, self.row_shape[::-1])
+        return np.ravel_multi_index(places[::-1], self.row_shape)
 
     def view(self) -> np.ndarray:
         """All rows, `n` by `d`, in their own dtype. Copied if the strides require it."""
@@ -110,7 +123,7 @@ class Table:
         dtype = self.cells.dtype.type if self.cells.dtype.kind == "f" else np.float64
         vector = vector.astype(dtype, copy=False)
         if self.gives_series:
-            return sys.modules["pandas"].Series(vector, index=self.labels)
+            return sys.modules["pandas"].Series(vector, index=self.labels, copy=False)
         shaped = vector.reshape(self.cells.shape[self.row_axes :])
         return shaped.T if self.mirrored else shaped[()]
 
@@ -164,14 +177,18 @@ def tolerated_non_finite(table: Table, nan_policy: str) -> int:
     return (table.n - 1) // 2 if omit else 0
 
 
-def non_finite_error(table: Table, rows: np.ndarray, columns: np.ndarray) -> ValueError:
+def non_finite_error(
+    table: Table, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None = None
+) -> ValueError:
     """The refusal of a table, from what `Table.non_finite` found."""
-    count = np.count_nonzero(rows)
+    rows = rows if weights is None else rows & (weights > 0)
+    count, share = np.count_nonzero(rows), np.average(rows, weights=weights)
     at_fault = np.argsort(-columns, kind="stable")[: np.count_nonzero(columns)]
     named = [f"{_column_name(table, j)} ({columns[j]})" for j in at_fault[:COLUMNS_NAMED]]
     if len(at_fault) > COLUMNS_NAMED:
         named.append(f"and {len(at_fault) - COLUMNS_NAMED} more")
-    why = "fewer than half may" if 2 * count >= table.n else "nan_policy is 'raise'"
+    limit = "fewer than half may" if weights is None else "less than half of sample_weight may"
+    why = limit if share >= 0.5 - 1e-12 else "nan_policy is 'raise'"
     return ValueError(
         f"X holds NaN, infinity or a masked cell in {count} of {table.n} rows (first in row "
         f"{rows.argmax()}), and {why}. Columns at fault, with their counts: {', '.join(named)}"
@@ -179,9 +196,15 @@ def non_finite_error(table: Table, rows: np.ndarray, columns: np.ndarray) -> Val
 
 
 def warn_non_finite(count: int, n: int) -> None:
-    """Warn at the line that called the public function whose helper calls this."""
-    message = f"left out {count} of {n} rows of X, which hold NaN, infinity or a masked cell"
-    warnings.warn(message, RuntimeWarning, stacklevel=4)
+    warn(f"left out {count} of {n} rows of X, which hold NaN, infinity or a masked cell")
+
+
+def warn(message: str) -> None:
+    """Warn at the line that called into this package."""
+    package, frame, level = os.path.dirname(__file__) + os.sep, sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
 def _column_name(table: Table, j: int) -> str:

@@ -1,7 +1,7 @@
 """What `fit_mean` returns."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from robustcore._checks import Floats, number
 
 _STEPS_SHOWN = 6
 _ROWS_SHOWN = 5
+_COLUMNS_SHOWN = 5
 
 
 class _Frozen:
@@ -23,7 +24,7 @@ class _Frozen:
                 value.flags.writeable = False
 
     def __reduce__(self: Any) -> tuple[type, tuple]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+        return type(self), tuple(getattr(self, part.name) for part in fields(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,30 +39,44 @@ class Step(_Frozen):
     rows : ndarray of int
         The rows that lost at least half of their remaining weight, in ascending order.
     weight : float
-        The total weight lost, in rows. It includes small losses of rows that are not listed.
+        The total weight lost, in rows of average `sample_weight`. It includes small losses of
+        rows that are not listed.
     distance : float
         From the mean of what was lost to the estimate, in the data's units; NaN if undefined.
+    confidence : float
+        How sure the estimator is that the rows are foreign, from 0 to 1; NaN for a spectral round.
+    columns : ndarray of int
+        The positions of the columns that carry the step, the largest first. May be empty.
 
     Examples
     --------
     >>> from robustcore import fit_mean
     >>> fit_mean([1.0, 2.0, 3.0, 1002.0], eps=0.25, sigma=1, method="filter").steps
-    (Step(reason='far', rows=[3], weight=1, distance=1000),)
+    (Step(reason='far', rows=[3], weight=1, distance=1000, confidence=1.00),)
     """
 
     reason: str
     rows: NDArray[np.intp]
     weight: float
     distance: float
+    confidence: float = math.nan
+    columns: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __repr__(self) -> str:
-        rows = ", ".join(map(str, self.rows[:_ROWS_SHOWN]))
-        if len(self.rows) > _ROWS_SHOWN:
-            rows += f", ... {len(self.rows)} in all"
-        return (
-            f"Step(reason={self.reason!r}, rows=[{rows}], weight={round(self.weight, 2):.10g}, "
-            f"distance={self.distance:.4g})"
-        )
+        return self._described(None)
+
+    def _described(self, names: tuple | None) -> str:
+        parts = [
+            f"reason={self.reason!r}",
+            f"rows={_abridged(self.rows, _ROWS_SHOWN)}",
+            f"weight={round(self.weight, 2):.10g}",
+            f"distance={self.distance:.4g}",
+        ]
+        if not math.isnan(self.confidence):
+            parts.append(f"confidence={self.confidence:.2f}")
+        if len(self.columns):
+            parts.append(f"columns={_abridged(self.columns, _COLUMNS_SHOWN, names)}")
+        return f"Step({', '.join(parts)})"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,9 +86,9 @@ class MeanFit(_Frozen):
     Attributes
     ----------
     mean : ndarray, scalar or pandas.Series
-        What `robust_mean` returns: the mean of the rows under `weights`.
+        What `robust_mean` returns: the mean of the rows under `weights` times `sample_weight`.
     weights : ndarray of shape (n,)
-        From 0 (removed) to 1 (kept whole).
+        The share of its own weight that each row keeps, from 0 (removed) to 1 (kept whole).
     scores : ndarray of shape (n,)
         Higher is more suspect, and a non-finite row scores infinity. Compare scores only within
         one fit.
@@ -87,6 +102,10 @@ class MeanFit(_Frozen):
         What was removed and why, in order.
     doubts : tuple of Step
         Groups that stood out but were kept. Their `weight` is what they would have lost.
+    sample_weight : ndarray of shape (n,) or None
+        The weights that were given, scaled to a mean of 1; None if all were equal.
+    column_names : tuple or None
+        A frame's labels, which `Step.columns` indexes.
 
     Examples
     --------
@@ -103,6 +122,8 @@ class MeanFit(_Frozen):
     converged: bool
     steps: tuple[Step, ...]
     doubts: tuple[Step, ...]
+    sample_weight: Floats | None = None
+    column_names: tuple | None = None
     # The `X` and `axis` that `fit_mean` was given. Not a field, so pickles and copies go without.
     _input: ClassVar[tuple[Any, Axis] | None] = None
 
@@ -114,7 +135,7 @@ class MeanFit(_Frozen):
     @property
     def removed_fraction(self) -> float:
         """The share of all weight that was removed."""
-        return float(np.mean(1 - self.weights))
+        return float(np.average(1 - self.weights, weights=self.sample_weight))
 
     def error_bound(self, eps: float, sigma: float | None = None) -> float:
         """How far `mean` can be from the clean rows' mean, whatever the other rows hold.
@@ -122,7 +143,7 @@ class MeanFit(_Frozen):
         Parameters
         ----------
         eps : float in [0, 0.5)
-            An upper bound on the corrupted share of the rows.
+            An upper bound on the corrupted share of the rows, or of `sample_weight`.
         sigma : float, optional
             An upper bound on the standard deviation, in any direction, of the clean rows that
             are in the table. It is about ``1 + sqrt(d / n)`` times that of round noise.
@@ -132,7 +153,8 @@ class MeanFit(_Frozen):
         float
             With `sigma`, a bound on the Euclidean distance to the plain mean of the clean rows.
             Without, to their mean under `weights`. Infinite if all that was kept could be
-            corrupted. The rounding of `mean` to its dtype comes on top.
+            corrupted. The rounding of `mean` to its dtype comes on top. With `sample_weight`,
+            every mean and standard deviation here is a weighted one.
 
         Examples
         --------
@@ -188,16 +210,23 @@ class MeanFit(_Frozen):
             f"outliers: {np.count_nonzero(self.outliers)} of {len(self.weights)} rows "
             f"({self.removed_fraction:.1%} of the weight removed)",
             f"top eigenvalue: {self.top_eigenvalue:.4g}",
-            *_listed("steps:", self.steps),
-            *_listed("doubts (stood out, but were kept):", self.doubts),
+            *_listed("steps:", self.steps, self.column_names),
+            *_listed("doubts (stood out, but were kept):", self.doubts, self.column_names),
         ]
         if not self.converged:
             lines.append("NOT CONVERGED: the rows that remain still vary more than they should")
         return "\n  ".join(["MeanFit", *lines])
 
 
-def _listed(title: str, steps: tuple[Step, ...]) -> list[str]:
-    lines = [f"  {step}" for step in steps[:_STEPS_SHOWN]]
+def _listed(title: str, steps: tuple[Step, ...], names: tuple | None) -> list[str]:
+    lines = [f"  {step._described(names)}" for step in steps[:_STEPS_SHOWN]]
     if len(steps) > _STEPS_SHOWN:
         lines.append(f"  and {len(steps) - _STEPS_SHOWN} more")
     return [title, *lines] if steps else []
+
+
+def _abridged(positions: NDArray[np.intp], most: int, names: tuple | None = None) -> str:
+    shown = [str(i) if names is None else repr(names[i]) for i in positions[:most]]
+    if len(positions) > most:
+        shown.append(f"... {len(positions)} in all")
+    return f"[{', '.join(shown)}]"

@@ -13,11 +13,12 @@ from robustcore._arrays import (
     as_table,
     is_dask,
     non_finite_error,
-    tolerated_non_finite,
+    warn,
     warn_non_finite,
 )
 from robustcore._checks import choice, integer, number
 from robustcore._chunks import Chunks, StreamedChunks
+from robustcore._evidence import sample_weights, trusted_rows
 from robustcore._fit import MeanFit, Step
 from robustcore._threads import thread_count
 
@@ -30,6 +31,8 @@ def robust_mean(
     *,
     eps: float | None = None,
     sigma: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    reference: ArrayLike | None = None,
     method: Method = "auto",
     nan_policy: NanPolicy = "omit",
     seed: int = 0,
@@ -48,6 +51,12 @@ def robust_mean(
         An upper bound on the corrupted share of the rows.
     sigma : float, optional
         An upper bound on the clean rows' standard deviation in any direction.
+    sample_weight : array_like, optional
+        One weight for each row, as in `numpy.average`. Only ratios matter, a row of weight zero
+        is absent, and `eps` and the half that must stay are shares of weight.
+    reference : array_like, optional
+        Five or more rows that you trust, laid out as `X` is; frames are matched by column name.
+        They tell the data's own groups from foreign ones, and are not averaged in.
     method : {"auto", "filter", "que"}
         ``"auto"`` needs neither `eps` nor `sigma`, and uses whichever it is given. ``"filter"``
         is the textbook spectral filter, and ``"que"`` is the same loop with quantum-entropy
@@ -78,8 +87,8 @@ def robust_mean(
     >>> X.mean(axis=0).round(), robust_mean(X).round()
     (array([8., 8., 8.]), array([5., 5., 5.]))
     """
-    found = _estimate(X, axis, eps, sigma, method, nan_policy, seed, n_threads, progress, False)
-    return found["mean"]
+    options = eps, sigma, sample_weight, reference, method, nan_policy, seed, n_threads, progress
+    return _estimate(X, axis, *options, False)["mean"]
 
 
 def fit_mean(
@@ -88,6 +97,8 @@ def fit_mean(
     *,
     eps: float | None = None,
     sigma: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    reference: ArrayLike | None = None,
     method: Method = "auto",
     nan_policy: NanPolicy = "omit",
     seed: int = 0,
@@ -100,7 +111,7 @@ def fit_mean(
 
     Parameters
     ----------
-    X, axis, eps, sigma, method, nan_policy, seed, n_threads, progress
+    X, axis, eps, sigma, sample_weight, reference, method, nan_policy, seed, n_threads, progress
         As for `robust_mean`.
 
     Returns
@@ -116,10 +127,8 @@ def fit_mean(
     >>> bool(fit.outliers[:200].all()), fit.error_bound(eps=0.1) < 0.5
     (True, True)
     """
-    found = _estimate(X, axis, eps, sigma, method, nan_policy, seed, n_threads, progress, True)
-    for key in ("steps", "doubts"):
-        found[key] = tuple(Step(*step) for step in found[key])
-    fit = MeanFit(**found)
+    options = eps, sigma, sample_weight, reference, method, nan_policy, seed, n_threads, progress
+    fit = MeanFit(**_estimate(X, axis, *options, True))
     object.__setattr__(fit, "_input", (X, axis))
     return fit
 
@@ -129,6 +138,8 @@ def _estimate(
     axis: Axis,
     eps: float | None,
     sigma: float | None,
+    sample_weight: ArrayLike | None,
+    reference: ArrayLike | None,
     method: str,
     nan_policy: str,
     seed: int,
@@ -140,6 +151,10 @@ def _estimate(
     sigma = None if sigma is None else number(sigma, "sigma", 0, ends="()")
     if choice(method, "method", ("auto", "filter", "que")) != "auto" and eps is sigma is None:
         raise ValueError(f"method={method!r} needs eps, sigma or both; method='auto' needs neither")
+    for name, given in ("sample_weight", sample_weight), ("reference", reference):
+        if method != "auto" and given is not None:
+            raise ValueError(f"{name} does not work with method={method!r}; use method='auto'")
+    omit = choice(nan_policy, "nan_policy", ("omit", "raise")) == "omit"
     seed = integer(seed, "seed", 0, 2**64 - 1)
     threads = thread_count(n_threads)
 
@@ -153,16 +168,28 @@ def _estimate(
         table = as_table(X, axis).flattest()
         rows = StreamedChunks(table, threads) if table.must_stream() else table.view()
 
-    tolerated = tolerated_non_finite(table, nan_policy)
+    weights = None if sample_weight is None else sample_weights(sample_weight, table)
+    trusted = None if reference is None else trusted_rows(reference, table, axis)
     with _progress_bar(table.n * table.d) if progress else nullcontext() as report:
         non_finite, found = _robustcore.fit_mean(
-            rows, method, eps, sigma, seed, certify, tolerated, threads, report
+            rows, method, eps, sigma, seed, certify, omit, weights, trusted, threads, report
         )
     if found is None:
-        raise non_finite_error(table, *(rows if isinstance(rows, Chunks) else table).non_finite())
+        spoilt_rows, counts = (rows if isinstance(rows, Chunks) else table).non_finite()
+        raise non_finite_error(table, spoilt_rows, counts, weights)
     if non_finite:
         warn_non_finite(non_finite, table.n)
+    if found.pop("reference_disagrees", False):
+        warn("reference disagrees with X as a whole: check that its rows come from the same source")
     found["mean"] = table.result(found["mean"])
+    if certify:
+        for key in ("steps", "doubts"):
+            found[key] = tuple(
+                Step(reason, rows, weight, distance, confidence, table.user_columns(columns))
+                for reason, rows, weight, distance, confidence, columns in found[key]
+            )
+        found["sample_weight"] = None if weights is None else weights / weights.mean()
+        found["column_names"] = None if table.labels is None else tuple(table.labels)
     return found
 
 

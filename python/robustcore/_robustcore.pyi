@@ -30,7 +30,9 @@ def fit_mean(
     sigma: float | None,
     seed: int,
     certify: bool,
-    tolerated: int,
+    omit: bool,
+    weights: np.ndarray | None,
+    reference: np.ndarray | None,
     n_threads: int,
     progress: Callable[[int], None] | None,
 ) -> tuple[int, dict[str, Any] | None]: ...

@@ -1,16 +1,22 @@
 //! What a filtering estimator is told, and what it gives back.
 
-use ndarray::Array1;
+use ndarray::{Array1, ArrayView2};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Options {
-    /// An upper bound on the corrupted share of all rows, non-finite ones included.
+pub struct Options<'a> {
+    /// An upper bound on the corrupted share of all weight, that of non-finite rows included.
     pub eps: Option<f64>,
     /// An upper bound on the clean rows' standard deviation in any direction.
     pub sigma: Option<f64>,
     pub seed: u64,
     /// Whether to spend passes on `Fit::top_eigenvalue`. The mean is the same either way.
     pub certify: bool,
+    /// Whether to fill `Fit::weights` even without `certify`.
+    pub weigh_rows: bool,
+    /// Sample weights: finite, not negative, and the largest is 1. `None` if all are equal.
+    pub weights: Option<&'a [f64]>,
+    /// Trusted rows: finite, at least 5, with the table's columns. They are not averaged in.
+    pub reference: Option<ArrayView2<'a, f64>>,
 }
 
 /// Why rows lost weight, or were suspected.
@@ -35,15 +41,22 @@ pub struct Step {
     pub reason: Reason,
     /// The rows that lost at least half of their remaining weight here, in ascending order.
     pub rows: Vec<usize>,
-    /// The total weight lost, in rows.
+    /// The total weight lost, in units of the mean sample weight.
     pub weight: f64,
     /// From the mean of what was lost to the estimate, in the data's units. NaN if undefined.
     pub distance: f64,
+    /// How sure it is that the rows are foreign, from 0 to 1. NaN where none is computed.
+    pub confidence: f64,
+    /// The columns that carry the step, the largest first. May be empty.
+    pub columns: Vec<usize>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Fit {
+    /// Under `weights` times the sample weights.
     pub mean: Array1<f64>,
+    /// The share of its own weight that each row keeps; a finite row of weight zero keeps 1.
+    /// May be empty unless `certify` or `weigh_rows` is set.
     pub weights: Vec<f64>,
     /// Higher is more suspect; infinite for a non-finite row.
     pub scores: Vec<f64>,
@@ -53,4 +66,30 @@ pub struct Fit {
     pub steps: Vec<Step>,
     /// Groups that stood out but were kept; `weight` is what they would have lost.
     pub doubts: Vec<Step>,
+    /// The trusted rows do not look like the rows that were kept.
+    pub reference_disagrees: bool,
+}
+
+/// The rows that have weight but are not finite.
+pub struct NonFinite {
+    pub rows: usize,
+    /// They hold less than half of the weight, so the others can be averaged.
+    pub is_minority: bool,
+}
+
+impl NonFinite {
+    pub fn among(finite: &[bool], weights: Option<&[f64]>) -> Self {
+        let Some(weights) = weights else {
+            let rows = finite.iter().filter(|&&finite| !finite).count();
+            let is_minority = 2 * rows < finite.len();
+            return Self { rows, is_minority };
+        };
+        let (mut rows, mut lost, mut left) = (0, 0.0, 0.0);
+        for (&finite, &weight) in finite.iter().zip(weights) {
+            rows += usize::from(!finite && weight > 0.0);
+            *(if finite { &mut left } else { &mut lost }) += weight;
+        }
+        let is_minority = lost < left;
+        Self { rows, is_minority }
+    }
 }

@@ -1,6 +1,6 @@
 //! The filtering estimators.
 
-use numpy::IntoPyArray;
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -11,7 +11,7 @@ use super::run_with_progress;
 use crate::error::Result;
 use crate::estimators::auto;
 use crate::estimators::filter::{self, Scores};
-use crate::estimators::fit::{Fit, Options, Reason, Step};
+use crate::estimators::fit::{Fit, NonFinite, Options, Reason, Step};
 use crate::exec::Exec;
 use crate::rows::{Rows, Survey};
 
@@ -34,10 +34,10 @@ fn estimator(method: &str) -> PyResult<Estimator> {
     })
 }
 
-/// The number of non-finite rows, and the fit's fields unless that number is beyond `tolerated`.
-/// Without `certify`, the only field is the mean.
+/// The number of non-finite rows that have weight, and the fit's fields unless those rows are
+/// too many, or any at all without `omit`. Without `certify`, there is no account of the rows.
 #[pyfunction]
-#[expect(clippy::too_many_arguments, reason = "Python passes them by name")]
+#[expect(clippy::too_many_arguments, reason = "they are `robust_mean`'s")]
 fn fit_mean<'py>(
     rows: &Bound<'py, PyAny>,
     method: &str,
@@ -45,7 +45,9 @@ fn fit_mean<'py>(
     sigma: Option<f64>,
     seed: u64,
     certify: bool,
-    tolerated: usize,
+    omit: bool,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+    reference: Option<PyReadonlyArray2<'py, f64>>,
     n_threads: usize,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<(usize, Option<Bound<'py, PyDict>>)> {
@@ -55,13 +57,17 @@ fn fit_mean<'py>(
         sigma,
         seed,
         certify,
+        weigh_rows: false,
+        weights: weights.as_ref().map(|w| w.as_slice()).transpose()?,
+        reference: reference.as_ref().map(|rows| rows.as_array()),
     };
     let work = |rows: &dyn Rows, n_threads| {
         run_with_progress(py, n_threads, progress, |exec| {
             let survey = rows.survey(exec)?;
-            let non_finite = survey.finite.iter().filter(|&&finite| !finite).count();
-            let fit = (non_finite <= tolerated).then(|| estimate(exec, rows, &survey, &options));
-            Ok((non_finite, fit.transpose()?))
+            let lost = NonFinite::among(&survey.finite, options.weights);
+            let fit = (lost.rows == 0 || omit && lost.is_minority)
+                .then(|| estimate(exec, rows, &survey, &options));
+            Ok((lost.rows, fit.transpose()?))
         })
     };
     let (non_finite, fit) = match rows.is_instance_of::<numpy::PyUntypedArray>() {
@@ -78,15 +84,23 @@ fn fit_mean<'py>(
 fn fields(py: Python<'_>, fit: Fit, certify: bool) -> PyResult<Bound<'_, PyDict>> {
     let fields = PyDict::new(py);
     fields.set_item("mean", fit.mean.into_pyarray(py))?;
+    if fit.reference_disagrees {
+        fields.set_item("reference_disagrees", true)?;
+    }
     if certify {
+        let positions = |list: Vec<usize>| {
+            let signed: Vec<_> = list.into_iter().map(|i| i as isize).collect();
+            signed.into_pyarray(py)
+        };
         let tuples = |steps: Vec<Step>| -> Vec<_> {
             let tuple = |step: Step| {
-                let rows: Vec<_> = step.rows.into_iter().map(|i| i as isize).collect();
                 (
                     name(step.reason),
-                    rows.into_pyarray(py),
+                    positions(step.rows),
                     step.weight,
                     step.distance,
+                    step.confidence,
+                    positions(step.columns),
                 )
             };
             steps.into_iter().map(tuple).collect()

@@ -133,6 +133,8 @@ class _FittedRows:
                 raise ValueError("a pickled or copied fit does not hold its table; pass it as X")
             X, axis = fit._input
         self.fit = fit
+        self.given = np.ones(len(fit.weights)) if fit.sample_weight is None else fit.sample_weight
+        self.weights = fit.weights * self.given
         self.table: Table = arrange(X, axis) if is_dask(X) else as_table(X, axis)
         shape, fitted = (self.table.n, self.table.d), (len(fit.weights), np.size(fit.mean))
         if shape != fitted:
@@ -152,7 +154,7 @@ class _FittedRows:
         return np.asarray(self.table.view()[rows], np.float64)
 
     def _has_the_fitted_mean(self) -> bool:
-        shares, fitted = self.fit.weights / self.fit.weights.sum(), np.ravel(self.fit.mean)
+        shares, fitted = self.weights / self.weights.sum(), np.ravel(self.fit.mean)
         mean, size = np.zeros((2, self.table.d))
         for part in self.table.row_slices():
             counted = shares[part] > 0

@@ -20,7 +20,7 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Parameters
     ----------
-    eps, sigma, method
+    eps, sigma, reference, method
         As for `robustcore.robust_mean`.
     random_state : int, RandomState or None, default 0
         Seeds the sampling.
@@ -49,24 +49,30 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     (array([5., 5., 5.]), 900)
     """
 
+    # For estimators that were pickled without it.
+    reference: ArrayLike | None = None
+
     def __init__(
         self,
         *,
         eps: float | None = None,
         sigma: float | None = None,
+        reference: ArrayLike | None = None,
         method: Method = "auto",
         random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.eps = eps
         self.sigma = sigma
+        self.reference = reference
         self.method = method
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Estimate the mean of the clean rows of `X`; `y` is ignored."""
-        fit = fit_core(self, checked_rows(self, X, reset=True), seed_from(self.random_state))
+        rows = checked_rows(self, X, reset=True)
+        fit = fit_core(self, rows, seed_from(self.random_state), sample_weight)
         self.result_ = fit
         self.location_, self.weights_ = fit.mean.copy(), fit.weights.copy()
         self.support_ = ~fit.outliers

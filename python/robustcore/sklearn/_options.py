@@ -1,7 +1,7 @@
 """From scikit-learn's conventions to the options of the core."""
 
-import copy
 import numbers
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from .._checks import integer, real_array
+from .._evidence import matched_by_name
 from .._fit import MeanFit
 from .._mean import fit_mean
 from .._threads import thread_count
@@ -43,14 +44,27 @@ def unmasked(X: Any) -> Any:
     return real_array(X, "X") if isinstance(X, np.ma.MaskedArray) else X
 
 
-def fit_core(estimator: Any, X: np.ndarray, seed: int) -> MeanFit:
-    """`fit_mean`, with the estimator's parameters. The copy lets go of the training rows."""
+def reference_from(estimator: Any) -> Any:
+    """The trusted rows, with a frame's columns in the order of the training rows'."""
+    reference = getattr(estimator, "reference", None)
+    names = getattr(estimator, "feature_names_in_", None)
+    return reference if names is None else matched_by_name(reference, names)
+
+
+def fit_core(estimator: Any, X: np.ndarray, seed: int, sample_weight: Any = None) -> MeanFit:
+    """`fit_mean`, with the estimator's parameters. The copy lets go of the training rows.
+
+    An estimator that takes `reference` also needs it as a class attribute, for older pickles.
+    """
     fit = fit_mean(
         X,
         eps=estimator.eps,
         sigma=estimator.sigma,
+        sample_weight=sample_weight,
+        reference=reference_from(estimator),
         method=estimator.method,
         seed=seed,
         n_threads=threads_from(estimator.n_jobs),
     )
-    return copy.copy(fit)
+    names = getattr(estimator, "feature_names_in_", None)
+    return replace(fit, column_names=None if names is None else tuple(names))

@@ -70,14 +70,17 @@ pub fn fit(exec: &Exec, rows: &dyn Rows, survey: &Survey, options: &Options) -> 
     let net = net::catch(plain, seen, &mut weights, eps, sigma)?;
 
     // 5. Average, and give an account.
+    let given = |i: usize| options.weights.map_or(1.0, |given| given[i]);
+    let shares: Vec<_> = (0..weights.len()).map(|i| weights[i] * given(i)).collect();
     let mut fit = Fit {
-        mean: weighted_mean(exec, rows, &located.frame, &weights)?,
+        mean: weighted_mean(exec, rows, &located.frame, &shares)?,
         weights,
         scores: Vec::new(),
         top_eigenvalue: None,
         converged: net.converged,
         steps: Vec::new(),
         doubts: Vec::new(),
+        reference_disagrees: false,
     };
     if options.certify {
         stage.extend(&mut verdict.doubted)?;

@@ -33,6 +33,8 @@ impl Account<'_> {
             weight: rows.len() as f64,
             rows,
             distance: f64::NAN,
+            confidence: 1.0,
+            columns: Vec::new(),
         }];
         let gross = (0..finite.len()).filter(|&i| table.norms[i].is_infinite());
         let gross = Members(gross.map(|i| (i, 1.0)).collect());
@@ -75,6 +77,8 @@ impl Account<'_> {
             rows,
             weight,
             distance: f64::NAN,
+            confidence: f64::NAN,
+            columns: Vec::new(),
         };
         if weight > 0.0 {
             let mut lost = vec![0.0; weights.len()];

@@ -91,6 +91,8 @@ impl Descent {
                 rows: after.halved.clone(),
                 weight,
                 distance: distance(lost.view(), self.spectrum.mean.view()) / gain,
+                confidence: f64::NAN,
+                columns: Vec::new(),
             }
         })
     }

@@ -37,6 +37,8 @@ pub fn screening(
         weight: rows.len() as f64,
         rows,
         distance,
+        confidence: 1.0,
+        columns: Vec::new(),
     });
     Ok(steps
         .into_iter()
