@@ -1,0 +1,181 @@
+"""The rule that scores a row, old or new. docs/scores.md describes it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from robustcore._checks import Floats
+from robustcore._score_rows import SparseRows, dense_part, finite_rows, project
+from robustcore._score_shape import Shape
+
+#: Gaussian rows hardly ever score more, and a row that lies with a removed group never less.
+FENCE = 5.0
+#: The score of a finite row that is too far out to measure.
+HIGHEST = 1e30
+
+# The sample of kept rows has about this many cells, within these limits on its rows.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 22, (32, 1024)
+_LANDMARKS = 512
+# A row's distances to the nearest landmarks: to this many, which sees that it has no company;
+_FEW = 3
+# to this share, which is short in a clump; and to this share, which is more than a clump holds.
+_CLUMP, _BULK = 0.025, 0.25
+# The ratio of the last two stops at one over this, so that copies do not give infinity.
+_TIGHTEST = 0.05
+# No spread counts as less than this share of a distance.
+_LEAST_SPREAD = 0.01
+# In few dimensions neighbours are so close that every tail would look lonely, so the spread of
+# that distance is at least this share of the spread of the distance to the bulk.
+_LONELY_SPREAD = 0.3
+# Tests are kept for the largest groups, each learnt from some of its rows.
+_MOST_GROUPS, _GROUP_ROWS = 8, (3, 256)
+
+
+@dataclass(frozen=True, eq=False)
+class _GroupTest:
+    """The half-space beyond which a removed group lies, or the ball that holds a tight one."""
+
+    direction: Floats
+    ball: bool
+    usual: float
+    threshold: float
+
+    def depth(self, along: Floats, squares: Floats) -> Floats:
+        """0 for a typical kept row, and 1 at the group's edge."""
+        value = _closeness(self.direction, along, squares) if self.ball else along
+        return (value - self.usual) / (self.threshold - self.usual)
+
+
+class Rule:
+    """What is usual among the kept rows, and where the removed groups lie."""
+
+    def __init__(
+        self,
+        rows: Any,
+        kept: Floats,
+        groups: Sequence[np.ndarray],
+        seed: int,
+        threads: int,
+    ) -> None:
+        """Learn from `rows_of(X)`. `kept` is each row's claim to a place in the sample."""
+        rng = np.random.default_rng(seed)
+        width = 1 if isinstance(rows, SparseRows) else rows.d
+        size = int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS))
+        sample = rows.take(draw(kept, size, rng))
+        self.shape, tame = Shape.learn(sample, threads)
+        along, squares = (part[tame] for part in self._project(sample, self.shape.axes, threads))
+        self.landmarks = along[:_LANDMARKS].astype(np.float32)
+
+        measures = self._measures(along, squares)
+        self.usual, upper = np.quantile(measures, [0.5, 0.84], axis=1)[..., None]
+        # The sample lies closer to its own shape than new rows do, by about this share.
+        least = _LEAST_SPREAD + (along.shape[1] < rows.d) * (along.shape[1] + 1) / len(along)
+        radius = np.sqrt(squares.mean()) or 1.0
+        sizes = np.array([[max(self.usual[0, 0], 1)], [radius], [radius], [1]])
+        self.spreads = np.maximum(upper - self.usual, least * sizes)
+        self.spreads[1] = np.maximum(self.spreads[1], _LONELY_SPREAD * self.spreads[2])
+
+        self.groups: list[_GroupTest] = []
+        for group in sorted(groups, key=len, reverse=True)[:_MOST_GROUPS]:
+            if len(group) >= _GROUP_ROWS[0]:
+                members = rows.take(rng.permutation(group)[: min(_GROUP_ROWS[1], size)])
+                odds = len(group) / np.count_nonzero(kept)
+                self.groups += self._tests_for(members, sample[tame], odds, threads)
+
+    def scores(self, block: Any, threads: int) -> Floats:
+        oddness, depth = self.parts(block, threads).T
+        return np.where(depth > 1, np.maximum(oddness, FENCE + np.log(depth.clip(1))), oddness)
+
+    def parts(self, block: Any, threads: int) -> Floats:
+        """Two columns: the score that the kept rows alone give, and the depth in any group."""
+        count = len(self.shape.axes)
+        directions = np.vstack([self.shape.axes, *(test.direction for test in self.groups)])
+        with np.errstate(over="ignore", invalid="ignore"):
+            along, squares = self._project(block, directions, threads)
+            measures = self._measures(along[:, :count], squares)
+            far, lonely, remote, crowded = (measures - self.usual) / self.spreads
+            # A clump is suspect as far as it lies away from the bulk. Dense centres are natural.
+            oddness = np.max([far, lonely, remote + np.maximum(crowded - 1, 0)], axis=0)
+            depth = np.zeros(len(squares))
+            for test, line in zip(self.groups, along.T[count:], strict=True):
+                depth = np.fmax(depth, test.depth(line, squares))
+        if len(lost := np.flatnonzero(~(oddness < HIGHEST))):
+            oddness[lost], depth[lost] = np.where(finite_rows(block[lost]), HIGHEST, np.inf), 0
+        return np.column_stack([oddness, depth])
+
+    def _project(self, block: Any, directions: Floats, threads: int) -> tuple[Floats, Floats]:
+        return project(block, self.shape.centre, self.shape.gain, directions, threads)
+
+    def _measures(self, along: Floats, squares: Floats) -> Floats:
+        """Four lines: how far, how lonely, how remote from the bulk and how crowded rows are."""
+        landmarks = self.landmarks.astype(np.float64)
+        gaps = along @ (-2 * landmarks.T)
+        gaps += np.einsum("ij,ij->i", landmarks, landmarks)
+        ranked = gaps.astype(np.float32)
+        ranked.sort(axis=1)
+        count = len(landmarks)
+        few = min(_FEW - 1, count // 2)
+        ranks = [few, max(few, round(_CLUMP * count)), max(few, round(_BULK * count))]
+        lonely, clump, remote = np.sqrt(np.maximum(ranked[:, ranks].T + squares, 0))
+        crowded = -np.log(_TIGHTEST + clump / np.maximum(remote, np.finfo(np.float32).tiny))
+        far = np.sqrt(self.shape.squared_distances(along, squares))
+        return np.array([far, lonely, remote, crowded])
+
+    def _tests_for(
+        self, members: Any, kept: Any, odds: float, threads: int
+    ) -> Iterator[_GroupTest]:
+        """The test that best tells a group from the kept rows, unless it is mostly wrong."""
+        shape, size = self.shape, members.shape[0]
+        with np.errstate(over="ignore", invalid="ignore"):
+            along, squares = self._project(members, shape.axes, threads)
+        if not squares.max() < HIGHEST:
+            return
+        columns, cells = dense_part(members)
+        offset = -shape.centre * shape.gain
+        offset[columns] = ((cells - shape.centre[columns]) * shape.gain[columns]).mean(axis=0)
+        directions = np.array([shape.solve(offset), offset])
+        inside, _ = self._project(members, directions, threads)
+        outside, kept_squares = self._project(kept, directions, threads)
+        # Each member is placed by the mean of the others, as a new row would be.
+        own = np.column_stack([shape.squared_distances(along, squares), squares])
+        inside = (size * inside - own) / (size - 1)
+        inside[:, 1] = _closeness(offset, inside[:, 1], squares)
+        outside[:, 1] = _closeness(offset, outside[:, 1], kept_squares)
+
+        best, fewest = None, 0.5
+        for ball, direction in enumerate(directions):
+            threshold, errors = _best_cut(inside[:, ball], outside[:, ball], odds)
+            usual = float(np.median(outside[:, ball]))
+            if errors < fewest and threshold > usual:
+                # A half-space also holds rows beyond the group, so a ball must do much better.
+                best, fewest = _GroupTest(direction, bool(ball), usual, threshold), errors / 2
+        if best:
+            yield best
+
+
+def draw(claims: Floats, size: int, rng: "np.random.Generator") -> np.ndarray:
+    """Up to `size` rows in random order, without repeats, with chances that follow `claims`."""
+    rows = np.flatnonzero(claims)
+    claims = claims[rows]
+    if claims.min() == claims.max():
+        return rows[rng.choice(len(rows), min(size, len(rows)), replace=False)]
+    # Efraimidis and Spirakis (2006).
+    keys = np.log(rng.standard_exponential(len(rows))) - np.log(claims)
+    first = np.argpartition(keys, min(size, len(rows)) - 1)[:size]
+    return rows[first[np.argsort(keys[first], kind="stable")]]
+
+
+def _closeness(centre: Floats, along: Floats, squares: Floats) -> Floats:
+    return -np.sqrt(np.maximum(squares - 2 * along + centre @ centre, 0))
+
+
+def _best_cut(above: Floats, below: Floats, odds: float) -> tuple[float, float]:
+    """The threshold with the fewest rows on their wrong side, and those per row of the group."""
+    values = np.unique(np.r_[above, below])
+    cuts = np.r_[(values[1:] + values[:-1]) / 2, values[-1]]
+    missed = np.searchsorted(np.sort(above), cuts, "right") / len(above)
+    caught = 1 - np.searchsorted(np.sort(below), cuts, "right") / len(below)
+    errors = missed + caught / odds
+    return float(cuts[errors.argmin()]), float(errors.min())

@@ -1,0 +1,140 @@
+"""A fit's row scores: a stage of its own, which runs when they are first asked for.
+
+To wire it in, `fit_mean` passes ``scores=None`` and::
+
+    scoring=Scoring(X, axis, weights, [step.rows for step in steps], sample_weight, seed, threads)
+
+and `MeanFit` gains a last field, a method, and two hooks::
+
+    scoring: Scoring | None = None
+
+    def score(self, X: ArrayLike) -> Floats:
+        return score_new_rows(self.scoring, X)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scores is None:
+            del self.__dict__["scores"]
+
+    if not TYPE_CHECKING:
+        def __getattr__(self, name):
+            if name == "scores":
+                return self.scoring.scores
+            raise AttributeError(f"'MeanFit' object has no attribute {name!r}")
+
+Pickling, `copy.copy` and `dataclasses.replace` then read `scores`, which lets go of the table.
+With holes or wild cells, pass as `X` a table in which they are filled.
+"""
+
+import reprlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from robustcore._arrays import Axis, is_dask
+from robustcore._checks import Floats, real_array
+from robustcore._evidence import matched_by_name
+from robustcore._score_rows import is_sparse, rows_of
+from robustcore._score_rule import FENCE, Rule
+
+
+class Scoring:
+    """Holds the table until the scores are read, and from then on only them and their rule."""
+
+    def __init__(
+        self,
+        X: Any,
+        axis: Axis,
+        weights: Floats,
+        groups: Sequence[np.ndarray],
+        sample_weight: Floats | None,
+        seed: int,
+        threads: int,
+    ) -> None:
+        rows = rows_of(X, axis)
+        rows.hold(threads)
+        labels = getattr(getattr(rows, "table", None), "labels", None)
+        self.labels = None if labels is None else tuple(labels)
+        self.axis, self.row_shape, self.threads = axis, rows.row_shape, threads
+        self._waiting: tuple | None = rows, weights, groups, sample_weight, seed
+
+    @property
+    def rule(self) -> Rule:
+        self._run()
+        return self._rule
+
+    @property
+    def scores(self) -> Floats:
+        self._run()
+        self._scores.flags.writeable = False
+        return self._scores
+
+    def __getstate__(self) -> dict[str, Any]:
+        self._run()
+        return vars(self)
+
+    def _run(self) -> None:
+        if (waiting := self._waiting) is None:
+            return
+        rows, weights, groups, sample_weight, seed = waiting
+        if rows.has_changed(self.threads):
+            raise ValueError(
+                "X has changed since it was fitted, and the scores of a large table are worked "
+                "out on first use; read fit.scores before you write to X"
+            )
+        # The heaviest rows always count as kept, even if every row lost weight.
+        given = np.ones(len(weights)) if sample_weight is None else sample_weight
+        kept = weights >= min(0.5, weights.max(where=given > 0, initial=0))
+        removed = ~kept & (given > 0)
+        rule = Rule(rows, kept * given, _removed_groups(removed, groups), seed, self.threads)
+        scores = rows.map(partial(rule.scores, threads=self.threads))
+        if removed.any():
+            lowest = max(np.nextafter(scores[kept & (given > 0)].max(), np.inf), FENCE)
+            scores[removed] = _raised(scores[removed], lowest)
+        self._rule, self._scores, self._waiting = rule, scores, None
+
+
+def score_new_rows(scoring: Scoring | None, X: Any) -> Floats:
+    """The rule's score for each row of `X`, which is laid out as the fitted table was."""
+    if scoring is None:
+        raise ValueError(
+            "this fit holds no scoring rule, as it was stored by an earlier release; "
+            "call fit_mean again"
+        )
+    if scoring.labels is not None:
+        X = _matched(X, scoring.labels, scoring.axis)
+    if not (is_sparse(X) or is_dask(X)):
+        X = real_array(X, "X")
+    lone_row = bool(scoring.row_shape) and X.shape == scoring.row_shape
+    rows = None if lone_row else rows_of(X, scoring.axis)
+    if rows is None or rows.row_shape != scoring.row_shape:
+        raise ValueError(
+            f"X must hold rows of shape {scoring.row_shape} along axis {scoring.axis}, as the "
+            f"fitted table did, but has shape {X.shape}"
+        )
+    return rows.map(partial(scoring.rule.scores, threads=scoring.threads))
+
+
+def _removed_groups(removed: np.ndarray, steps: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """Each step's removed rows, and then all of them, since soft weights fall over many steps."""
+    groups = [rows[removed[rows]] for rows in steps]
+    if sum(map(len, groups)) != np.count_nonzero(removed) or len(groups) > 1:
+        groups.append(np.flatnonzero(removed))
+    return groups
+
+
+def _raised(scores: Floats, lowest: float) -> Floats:
+    """`scores`, moved up together if need be, so that none is under `lowest`."""
+    least = scores.min()
+    return scores if least >= lowest else scores - least + lowest
+
+
+def _matched(X: Any, labels: tuple, axis: Axis) -> Any:
+    try:
+        return matched_by_name(X, labels, axis)
+    except ValueError as error:
+        raise ValueError(
+            f"X must have the fitted table's columns, each once: {reprlib.repr(list(labels))}"
+        ) from error
