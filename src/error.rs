@@ -9,6 +9,9 @@ pub enum Error {
     Invalid(String),
     #[error("numerical failure: {0}")]
     Numerical(String),
+    /// Any failed allocation ends here (see `memory`), provided that those between two calls of
+    /// `Exec::check` fit in the reserve. `Reserve::for_table` covers a few vectors of either side
+    /// and a sample. For more, hold a `Reserve` of your own, or allocate by `rows::output::zeros`.
     #[error("{0}")]
     Memory(String),
     #[error("interrupted")]

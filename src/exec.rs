@@ -5,6 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::iter::successors;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -15,6 +16,7 @@ use std::time::{Duration, Instant};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
+use crate::memory::{self, MIB};
 
 /// Too short for a person to notice, and long enough that taking the GIL costs little.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -22,6 +24,10 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const SPIN_TIME: Duration = Duration::from_micros(500);
 /// Finished tasks that may wait for their turn to be merged, per thread. It bounds scratch memory.
 const BACKLOG_PER_THREAD: usize = 3;
+/// The address space that a new thread takes: its stack, and the arena that glibc gives it.
+const THREAD_BYTES: usize = 68 * MIB;
+/// After the system has refused threads, work makes do for this long before it asks again.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Where work runs. Results never depend on the number of threads.
 pub struct Exec {
@@ -30,6 +36,8 @@ pub struct Exec {
     /// Set while helpers are at work, so that nested work stays on its own thread.
     busy: AtomicBool,
     work_done: AtomicU64,
+    /// The count of memory shortages when the work began.
+    shortages: usize,
     watcher: Option<Watcher>,
 }
 
@@ -47,6 +55,7 @@ impl Exec {
             cancelled: AtomicBool::new(false),
             busy: AtomicBool::new(false),
             work_done: AtomicU64::new(0),
+            shortages: memory::shortages(),
             watcher: None,
         }
     }
@@ -83,8 +92,13 @@ impl Exec {
         self.cancelled.store(true, Relaxed);
     }
 
-    /// Fails once the caller has asked to stop. It costs about as much as reading the clock.
+    /// Fails once the caller has asked to stop, or memory has run out. It costs about as much as
+    /// reading the clock.
     pub fn check(&self) -> Result<()> {
+        if memory::shortages() != self.shortages {
+            self.cancel();
+            return Err(Error::Memory("out of memory".into()));
+        }
         if let Some(watcher) = &self.watcher
             && !self.cancelled.load(Relaxed)
             && watcher.thread == thread::current().id()
@@ -172,8 +186,10 @@ impl Exec {
             return self.check();
         }
         let _idle = OnDrop(|| self.busy.store(false, Release));
+        let pool = Helpers::up_to(helpers);
+        let helpers = helpers.min(pool.as_ref().map_or(0, |pool| pool.current_num_threads()));
         let at_work = AtomicUsize::new(helpers);
-        match Helpers::at_least(helpers) {
+        match pool {
             Some(pool) => pool.in_place_scope(|scope| {
                 for _ in 0..helpers {
                     scope.spawn(|_| {
@@ -228,24 +244,48 @@ fn linger() {
 /// there is no lock that a `fork` could inherit while it is held.
 struct Helpers {
     process: u32,
-    pool: Rc<ThreadPool>,
+    asked: usize,
+    asked_at: Instant,
+    pool: Option<Rc<ThreadPool>>,
 }
 
 impl Helpers {
-    fn at_least(count: usize) -> Option<Rc<ThreadPool>> {
+    /// A pool of `count` threads or more, or of fewer if the system allows no more.
+    fn up_to(count: usize) -> Option<Rc<ThreadPool>> {
         thread_local!(static HELPERS: RefCell<Option<Helpers>> = const { RefCell::new(None) });
-        let process = std::process::id();
         HELPERS.with_borrow_mut(|helpers| {
-            helpers.take_if(|h| h.process != process || h.pool.current_num_threads() < count);
-            if helpers.is_none() {
-                let builder = ThreadPoolBuilder::new().thread_name(|i| format!("robustcore-{i}"));
-                let pool = Rc::new(builder.num_threads(count).build().ok()?);
-                *helpers = Some(Helpers { process, pool });
-            }
+            helpers.take_if(|helpers| !helpers.will_do_for(count));
+            let pool = &helpers.get_or_insert_with(|| Self::start(count)).pool;
             // A signal handler may call in again while the helpers wait for the interrupted call.
-            let idle = helpers.as_ref().filter(|h| Rc::strong_count(&h.pool) == 1);
-            idle.map(|helpers| helpers.pool.clone())
+            pool.as_ref()
+                .filter(|pool| Rc::strong_count(pool) == 1)
+                .cloned()
         })
+    }
+
+    fn start(asked: usize) -> Self {
+        let attempt = |count: usize| {
+            // glibc aborts if a thread that has started finds no room for its own data.
+            memory::require(count.saturating_mul(THREAD_BYTES)).ok()?;
+            let builder = ThreadPoolBuilder::new().thread_name(|i| format!("robustcore-{i}"));
+            builder.num_threads(count).build().ok().map(Rc::new)
+        };
+        let mut counts = successors(Some(asked), |&count| (count > 1).then_some(count / 2));
+        Self {
+            process: std::process::id(),
+            asked,
+            asked_at: Instant::now(),
+            pool: counts.find_map(attempt),
+        }
+    }
+
+    fn will_do_for(&self, count: usize) -> bool {
+        let started = self
+            .pool
+            .as_ref()
+            .map_or(0, |pool| pool.current_num_threads());
+        let just_refused = || started < self.asked && self.asked_at.elapsed() < RETRY_INTERVAL;
+        self.process == std::process::id() && (started >= count || just_refused())
     }
 }
 

@@ -13,6 +13,8 @@ use super::Fuzzy;
 const VECTORS_PER_SECTOR: usize = 2;
 /// Keeps the counts in cache.
 const MOST_SECTORS: usize = 1 << 13;
+/// A stay and two events, in a list that may be half full.
+pub(super) const BYTES_PER_VECTOR: usize = size_of::<Stay>() + 4 * size_of::<(Bearing, bool)>();
 
 /// A direction. Its slope keeps full relative precision beside both axes, as an angle would not.
 #[derive(Clone, Copy)]

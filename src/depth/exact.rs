@@ -10,6 +10,7 @@ use super::circle::Circle;
 use super::{Cloud, Fuzzy};
 use crate::error::{Error, Result};
 use crate::exec::Exec;
+use crate::memory::Reserve;
 
 /// A row counts as on the pivot's line only within this multiple of its own slack. A pivot just
 /// beside the point has a very vague direction, and must not gather rows that merely lie near it.
@@ -23,6 +24,8 @@ pub fn exact_depths(exec: &Exec, points: Cloud, rows: Cloud) -> Result<Vec<usize
     if rows.dims < 2 {
         return Err(Error::Invalid("expected 2 columns or more".into()));
     }
+    let _room = rows.reserve(exec.threads().min(points.len()), rows.dims * rows.dims)?;
+    let _results = Reserve::of::<[usize; 16]>(points.len())?;
     let batch = match rows.dims {
         2 => ROWS_PER_CHECK.div_ceil(rows.len().max(1)),
         _ => 1,
@@ -47,6 +50,7 @@ pub fn shallowest_direction(point: Cloud, rows: Cloud) -> Result<(usize, [f64; 2
     if point.len() != 1 {
         return Err(Error::Invalid("expected one point".into()));
     }
+    let _room = rows.reserve(1, rows.dims)?;
     let (mut offsets, mut circle) = (Vectors::default(), Circle::default());
     offsets.set_offsets(point, 0, rows);
     let clear = circle.fullest(offsets.cells.as_chunks().0, 0).unwrap_or(0);

@@ -13,6 +13,7 @@ pub use exact::{exact_depths, shallowest_direction};
 pub use refine::refine_directions;
 
 use crate::error::{Error, Result};
+use crate::memory::Reserve;
 
 /// Points as two row-major tables of one shape: the coordinates, and the slack of each.
 #[derive(Clone, Copy)]
@@ -46,6 +47,12 @@ impl<'a> Cloud<'a> {
 
     fn slack(&self, row: usize) -> &'a [f64] {
         &self.slack[row * self.dims..][..self.dims]
+    }
+
+    /// Room for `threads` searches, each with a circle and `cells` numbers for every row.
+    fn reserve(&self, threads: usize, cells: usize) -> Result<Reserve> {
+        let per_row = circle::BYTES_PER_VECTOR + cells * size_of::<Fuzzy>();
+        Reserve::new(self.len().saturating_mul(threads * per_row))
     }
 
     fn require_dims(&self, dims: usize) -> Result<()> {

@@ -11,6 +11,7 @@ use super::circle::Circle;
 use super::{Cloud, Fuzzy};
 use crate::error::{Error, Result};
 use crate::exec::Exec;
+use crate::memory::Reserve;
 
 /// Successive turns heed the nearest 1/2, 1/4, ... of the rows, and start again after this many.
 const BANDWIDTHS: usize = 6;
@@ -35,6 +36,8 @@ pub fn refine_directions(
             "expected some rows, and a start for each point".into(),
         ));
     }
+    let _room = rows.reserve(exec.threads().min(points.len()), 8)?;
+    let _results = Reserve::of::<f64>(points.len() * (32 + 2 * points.dims))?;
     let radii: Vec<_> = (0..rows.len())
         .map(|row| length(aview1(rows.slack(row))))
         .collect();

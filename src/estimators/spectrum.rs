@@ -1,19 +1,19 @@
 //! The weighted mean and the leading eigenpairs of the weighted covariance.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
 use super::sample;
 use crate::error::Result;
 use crate::exec::Exec;
-use crate::linalg::dense::symmetric_eigen;
-use crate::linalg::lanczos::{Request, top_eigenpairs};
-use crate::rows::{Dense, Frame, Moments, Rows};
+use crate::linalg::lanczos::Request;
+pub(super) use crate::linalg::weighted::centred;
+use crate::linalg::weighted::{Weighted, passes_per_matrix};
+use crate::rows::{Dense, Frame, Rows};
 
-/// Up to this many columns, one `d x d` matrix is always cheaper than several Lanczos passes,
-const FEW_COLUMNS: usize = 128;
-/// and up to this many if there are enough rows per column to pay for its eigenvectors.
-const MANY_COLUMNS: usize = 320;
-const ROWS_PER_COLUMN: usize = 20;
+/// Lanczos usually meets the tolerance below within this many passes.
+const USUAL_PASSES: usize = 5;
+/// Steps on a matrix are cheap, so there it may take this many.
+const MATRIX_STEPS: usize = 32;
 /// Passes in each run of Lanczos, until the top pair has converged.
 const WARM_RUNS: &[usize] = &[1, 5, 12];
 const COLD_RUNS: &[usize] = &[4, 12];
@@ -33,7 +33,7 @@ pub struct Spectrum {
     pub trace: f64,
     /// The variances along `vectors`, in descending order.
     pub values: Array1<f64>,
-    /// `k x d`, orthonormal. Without a `d x d` matrix only the first is sure to have converged.
+    /// `k x d`, orthonormal. Unless `d` is small, only the first is sure to have converged.
     pub vectors: Array2<f64>,
 }
 
@@ -47,19 +47,42 @@ pub fn leading(
     start: Option<ArrayView2<f64>>,
     seed: u64,
 ) -> Result<Spectrum> {
-    let k = k.min(rows.shape().1);
-    if !forms_matrix(rows.shape()) {
-        return by_lanczos(exec, rows, frame, weights, k, start, seed);
-    }
-    let mass = weights.iter().sum();
-    let (mean, trace, matrix) = centred(rows.scatter(exec, frame, weights)?, mass, None);
-    let (values, vectors) = symmetric_eigen(matrix.view())?;
+    let d = rows.shape().1;
+    let k = k.min(d);
+    let request = |max_passes| Request {
+        k,
+        block: k,
+        tolerance: RESIDUAL_SHARE / (d as f64).sqrt(),
+        max_passes,
+        seed,
+    };
+    let mut problem = Weighted::new(exec, rows, frame, weights);
+    let pairs = if forms_matrix(rows.shape(), k) {
+        problem.on_scatter(&request(MATRIX_STEPS))?
+    } else {
+        let runs = if start.is_some() {
+            WARM_RUNS
+        } else {
+            COLD_RUNS
+        };
+        let mut pairs = problem.on_rows(&request(runs[0]), start)?;
+        for &max_passes in &runs[1..] {
+            let top = pairs.values[0];
+            if top <= 0.0
+                || pairs.residuals[0] <= RESIDUAL_SHARE * top * (top / problem.trace).sqrt()
+            {
+                break;
+            }
+            pairs = problem.on_rows(&request(max_passes), Some(pairs.vectors.view()))?;
+        }
+        pairs
+    };
     Ok(Spectrum {
-        mass,
-        mean,
-        trace,
-        values: values.slice(s![..k]).mapv(|x| x.max(0.0)),
-        vectors: vectors.slice(s![..k, ..]).to_owned(),
+        mass: problem.mass,
+        mean: problem.mean,
+        trace: problem.trace,
+        values: pairs.values.mapv(|x| x.max(0.0)),
+        vectors: pairs.vectors,
     })
 }
 
@@ -77,7 +100,7 @@ pub fn sketch(
     seed: u64,
 ) -> Result<Option<Spectrum>> {
     let (n, d) = rows.shape();
-    if forms_matrix((n, d)) || n < SKETCH_SHARE * SKETCH_ROWS || d * SKETCH_ROWS > SKETCH_CELLS {
+    if forms_matrix((n, d), k) || n < SKETCH_SHARE * SKETCH_ROWS || d * SKETCH_ROWS > SKETCH_CELLS {
         return Ok(None);
     }
     let energy = |(&w, &squared): (&f64, &f32)| if w > 0.0 { w * f64::from(squared) } else { 0.0 };
@@ -122,69 +145,8 @@ pub fn weighted_mean(
     mean_in(&Frame::identity(mean.len()))
 }
 
-/// The mean, and the covariance's trace and its product with `directions` (or itself).
-pub(super) fn centred(
-    moments: Moments,
-    mass: f64,
-    directions: Option<ArrayView2<f64>>,
-) -> (Array1<f64>, f64, Array2<f64>) {
-    let mean = moments.first / mass;
-    let along = directions.map_or_else(|| mean.clone(), |v| v.dot(&mean));
-    let mut product = moments.second / mass;
-    for (mut line, along) in product.rows_mut().into_iter().zip(along) {
-        line.scaled_add(-along, &mean);
-    }
-    let trace = (moments.trace / mass - mean.dot(&mean)).max(0.0);
-    (mean, trace, product)
-}
-
-fn forms_matrix((n, d): (usize, usize)) -> bool {
-    d <= FEW_COLUMNS || (d <= MANY_COLUMNS && n >= ROWS_PER_COLUMN * d)
-}
-
-fn by_lanczos(
-    exec: &Exec,
-    rows: &dyn Rows,
-    frame: &Frame,
-    weights: &[f64],
-    k: usize,
-    start: Option<ArrayView2<f64>>,
-    seed: u64,
-) -> Result<Spectrum> {
-    let d = rows.shape().1;
-    let mut found = Spectrum {
-        mass: weights.iter().sum(),
-        mean: Array1::zeros(d),
-        trace: 0.0,
-        values: Array1::zeros(k),
-        vectors: start.map_or_else(|| Array2::zeros((0, d)), |start| start.to_owned()),
-    };
-    for &max_passes in if start.is_some() {
-        WARM_RUNS
-    } else {
-        COLD_RUNS
-    } {
-        let mut operator = |block: ArrayView2<f64>| {
-            let moments = rows.scatter_times(exec, frame, weights, block)?;
-            let image;
-            (found.mean, found.trace, image) = centred(moments, found.mass, Some(block));
-            Ok(image)
-        };
-        let request = Request {
-            k,
-            block: k,
-            tolerance: RESIDUAL_SHARE / (d as f64).sqrt(),
-            max_passes,
-            seed,
-        };
-        let pairs = top_eigenpairs(exec, &mut operator, d, &request, Some(found.vectors.view()))?;
-        (found.values, found.vectors) = (pairs.values.mapv(|x| x.max(0.0)), pairs.vectors);
-        let top = found.values[0];
-        if top == 0.0 || pairs.residuals[0] <= RESIDUAL_SHARE * top * (top / found.trace).sqrt() {
-            break;
-        }
-    }
-    Ok(found)
+fn forms_matrix(shape: (usize, usize), k: usize) -> bool {
+    passes_per_matrix(shape, shape.1, k) < USUAL_PASSES
 }
 
 #[cfg(test)]
@@ -195,7 +157,7 @@ mod tests {
 
     #[test]
     fn every_route_finds_the_mean_and_the_top() {
-        for (n, d) in [(300, 1), (300, 20), (300, 150), (40, 200)] {
+        for (n, d) in [(300, 1), (300, 20), (300, 150), (300, 180), (40, 200)] {
             let mut x = gaussian(n, d, 2) + 0.5;
             x.column_mut(0).mapv_inplace(|x| 5.0 * x);
             let weights: Vec<_> = (0..n).map(|i| (i % 4) as f64 / 3.0).collect();
@@ -212,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_sketch_sees_a_direction_that_one_row_carries() {
-        let (n, d) = (SKETCH_SHARE * SKETCH_ROWS, MANY_COLUMNS + 1);
+        let (n, d) = (SKETCH_SHARE * SKETCH_ROWS, 256);
         let pool = gaussian(997, d, 3);
         let mut x = Array2::from_shape_fn((n, d), |(i, j)| pool[[i % 997, j]] as f32);
         x[[123, 7]] = (10.0 * n as f32).sqrt();

@@ -1,12 +1,16 @@
-//! Small dense problems, on one thread. Every call to faer is here.
+//! Small dense problems, on one thread. Every use of faer is here.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
-use faer::linalg::evd;
+use faer::linalg::qr::{col_pivoting, no_pivoting};
+use faer::linalg::{evd, householder};
 use faer::traits::ComplexField;
-use faer::{Accum, Mat, MatMut, MatRef, Par};
+use faer::{Accum, Conj, Mat, MatMut, MatRef, Par};
+use ndarray::linalg::general_mat_mul;
 use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, LinalgScalar, s};
 
+use super::scratch;
 use crate::error::{Error, Result};
+use crate::memory::{self, Reserve};
 
 /// `a b`, in row-major order.
 pub fn matmul<T: ComplexField + LinalgScalar>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
@@ -16,16 +20,63 @@ pub fn matmul<T: ComplexField + LinalgScalar>(a: ArrayView2<T>, b: ArrayView2<T>
 }
 
 /// `sum += factor a b`
-pub fn add_product<T: ComplexField>(
+pub fn add_product<T: ComplexField + LinalgScalar>(
     mut sum: ArrayViewMut2<T>,
     factor: T,
     a: ArrayView2<T>,
     b: ArrayView2<T>,
 ) {
-    let ((rows, columns), down, across) = (sum.dim(), sum.strides()[0], sum.strides()[1]);
-    // SAFETY: the same cells as `sum`, which is borrowed exclusively until this call returns.
-    let sum = unsafe { MatMut::from_raw_parts_mut(sum.as_mut_ptr(), rows, columns, down, across) };
-    faer::linalg::matmul::matmul(sum, Accum::Add, as_faer(a), as_faer(b), factor, Par::Seq);
+    if scratch::prepare().is_err() {
+        // The work will fail at its next check, and until then needs numbers that make sense.
+        memory::declare_shortage();
+        return general_mat_mul(factor, &a, &b, T::one(), &mut sum);
+    }
+    let (sum, a, b) = (as_faer_mut(sum), as_faer(a), as_faer(b));
+    faer::linalg::matmul::matmul(sum, Accum::Add, a, b, factor, Par::Seq);
+}
+
+/// Replaces the rows by orthonormal ones that span them, by QR factorisation with pivoting.
+/// Returns, in descending order, the length of what each new row adds to those before it.
+///
+/// There must be no more rows than columns.
+pub fn orthonormalise_rows(mut block: ArrayViewMut2<f64>) -> Result<Array1<f64>> {
+    let (count, dim) = block.dim();
+    if block.iter().all(|&x| x == 0.0) {
+        block.diag_mut().fill(1.0);
+        return Ok(Array1::zeros(count));
+    }
+    scratch::prepare()?;
+    let _room = Reserve::of::<f64>(2 * block.len())?;
+    let size = no_pivoting::factor::recommended_block_size::<f64>(dim, count);
+    let (mut factors, mut reflections) = (as_faer(block.t()).to_owned(), Mat::zeros(size, count));
+    let (mut order, mut inverse) = (vec![0_usize; count], vec![0; count]);
+    let tuning = Default::default();
+    let to_factor =
+        col_pivoting::factor::qr_in_place_scratch::<usize, f64>(dim, count, size, Par::Seq, tuning);
+    let to_apply = householder::apply_block_householder_sequence_on_the_left_in_place_scratch::<f64>(
+        dim, size, count,
+    );
+    let mut buffer = MemBuffer::new(to_factor.or(to_apply));
+    col_pivoting::factor::qr_in_place(
+        factors.as_mut(),
+        reflections.as_mut(),
+        &mut order,
+        &mut inverse,
+        Par::Seq,
+        MemStack::new(&mut buffer),
+        tuning,
+    );
+    block.fill(0.0);
+    block.diag_mut().fill(1.0);
+    householder::apply_block_householder_sequence_on_the_left_in_place_with_conj(
+        factors.as_ref(),
+        reflections.as_ref(),
+        Conj::No,
+        as_faer_mut(block.reversed_axes()),
+        Par::Seq,
+        MemStack::new(&mut buffer),
+    );
+    Ok(Array1::from_shape_fn(count, |i| factors[(i, i)].abs()))
 }
 
 /// Eigenvalues in descending order, and unit eigenvectors as rows. Reads the lower triangle.
@@ -38,6 +89,9 @@ pub fn symmetric_eigen(matrix: ArrayView2<f64>) -> Result<(Array1<f64>, Array2<f
     if largest == 0.0 {
         return Ok((Array1::zeros(n), Array2::eye(n)));
     }
+    scratch::prepare()?;
+    // Three matrices here, and about as many in faer's workspace.
+    let _room = Reserve::of::<f64>(8 * n * n)?;
     let scaled = Mat::from_fn(n, n, |i, j| matrix[[i, j]] / largest);
     let (mut values, mut vectors) = (faer::diag::Diag::zeros(n), Mat::zeros(n, n));
     let (wanted, tuning) = (evd::ComputeEigenvectors::Yes, Default::default());
@@ -98,6 +152,12 @@ fn as_faer<'a, T>(view: ArrayView2<'a, T>) -> MatRef<'a, T> {
     unsafe { MatRef::from_raw_parts(view.as_ptr(), rows, columns, strides[0], strides[1]) }
 }
 
+fn as_faer_mut<'a, T>(mut view: ArrayViewMut2<'a, T>) -> MatMut<'a, T> {
+    let ((rows, columns), down, across) = (view.dim(), view.strides()[0], view.strides()[1]);
+    // SAFETY: the same cells as `view`, whose exclusive borrow this takes over.
+    unsafe { MatMut::from_raw_parts_mut(view.as_mut_ptr(), rows, columns, down, across) }
+}
+
 #[cfg(test)]
 mod tests {
     use ndarray::array;
@@ -109,6 +169,20 @@ mod tests {
         let (values, vectors) = symmetric_eigen(array![[5.0, 2.0], [2.0, 2.0]].view()).unwrap();
         assert!((values[0] - 6.0).abs() < 1e-14 && (values[1] - 1.0).abs() < 1e-14);
         assert!((vectors[[0, 0]] / vectors[[0, 1]] - 2.0).abs() < 1e-14);
+    }
+
+    #[test]
+    fn dependent_rows_are_completed_and_come_last() {
+        let mut rows = array![[3.0, 4.0, 0.0], [0.0, 0.0, 0.0], [6.0, 8.0, 0.0]];
+        let lengths = orthonormalise_rows(rows.view_mut()).unwrap();
+        assert!(
+            (lengths - array![10.0, 0.0, 0.0])
+                .iter()
+                .all(|x| x.abs() < 1e-14)
+        );
+        assert!((rows[[0, 0]].abs() - 0.6).abs() < 1e-15);
+        let misfit = matmul(rows.view(), rows.t()) - Array2::<f64>::eye(3);
+        assert!(misfit.iter().all(|x| x.abs() < 1e-15));
     }
 
     #[test]

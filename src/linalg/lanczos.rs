@@ -4,9 +4,10 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut1, Axis, s};
 use rand::{Rng, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
-use super::dense::{add_product, matmul, symmetric_eigen};
+use super::dense::{add_product, matmul, orthonormalise_rows, symmetric_eigen};
 use crate::error::{Error, Result};
 use crate::exec::Exec;
+use crate::memory::Reserve;
 use crate::rows::output;
 
 /// An eigenvalue below this share of the largest is held to the accuracy of one at that share,
@@ -83,6 +84,8 @@ pub fn top_eigenpairs(
     let enough_to_finish = k.div_ceil(request.max_passes.max(1));
     let width = request.block.max(given).max(enough_to_finish).min(dim);
     let spare = (SPARE_BLOCKS * width).max(SPARE_VECTORS).max(k);
+    // A step holds a few blocks, and a restart copies the vectors that it keeps.
+    let _room = Reserve::of::<f64>((3 * width + k + spare / 3).saturating_mul(dim))?;
     let mut basis = Basis::new(dim, (k + spare).min(dim), request.seed)?;
 
     let mut block = Array2::zeros((width, dim));
@@ -91,7 +94,7 @@ pub fn top_eigenpairs(
             .slice_mut(s![..given, ..])
             .assign(&start.slice(s![..given, ..]));
     }
-    basis.orthonormalise(&mut block);
+    basis.orthonormalise(&mut block)?;
 
     let mut passes = 0;
     loop {
@@ -117,7 +120,7 @@ pub fn top_eigenpairs(
                 });
             }
         }
-        block = basis.next_block(remainder);
+        block = basis.next_block(remainder)?;
         if let Some((values, rotation)) = ritz
             && basis.len + block.nrows() > basis.capacity()
         {
@@ -186,14 +189,14 @@ impl Basis {
         lengths
     }
 
-    fn next_block(&mut self, mut remainder: Array2<f64>) -> Array2<f64> {
+    fn next_block(&mut self, mut remainder: Array2<f64>) -> Result<Array2<f64>> {
         let dim = self.storage.ncols();
         if remainder.nrows() > dim - self.len {
             // The last block spans all that is left, whatever it starts from.
             remainder = Array2::zeros((dim - self.len, dim));
         }
-        self.orthonormalise(&mut remainder);
-        remainder
+        self.orthonormalise(&mut remainder)?;
+        Ok(remainder)
     }
 
     /// Keeps only the best `keep` estimates.
@@ -216,29 +219,32 @@ impl Basis {
     }
 
     /// Makes `block` orthonormal and orthogonal to the basis. Random vectors replace dependent ones.
-    fn orthonormalise(&mut self, block: &mut Array2<f64>) {
+    fn orthonormalise(&mut self, block: &mut Array2<f64>) -> Result<()> {
         for mut line in block.rows_mut() {
-            normalise(&mut line);
+            if normalise(&mut line) == 0.0 {
+                self.randomise(line);
+            }
         }
-        let mut settled = false;
-        while !settled {
-            settled = true;
+        loop {
             self.project_out(block);
-            for i in 0..block.nrows() {
-                let (done, mut rest) = block.view_mut().split_at(Axis(0), i);
-                let mut line = rest.row_mut(0);
-                for other in done.rows() {
-                    let overlap = line.dot(&other);
-                    line.scaled_add(-overlap, &other);
-                }
-                let length = normalise(&mut line);
-                settled &= length > SAFE_SHRINKAGE;
+            let lengths = orthonormalise_rows(block.view_mut())?;
+            if lengths.iter().any(|length| length.is_nan()) {
+                return Err(Error::Numerical("a basis is not finite".into()));
+            }
+            if lengths.iter().all(|&length| length > SAFE_SHRINKAGE) {
+                return Ok(());
+            }
+            for (line, length) in block.rows_mut().into_iter().zip(lengths) {
                 if length < DEPENDENT {
-                    line.map_inplace(|x| *x = self.rng.random::<f64>() - 0.5);
-                    normalise(&mut line);
+                    self.randomise(line);
                 }
             }
         }
+    }
+
+    fn randomise(&mut self, mut line: ArrayViewMut1<f64>) {
+        line.map_inplace(|x| *x = self.rng.random::<f64>() - 0.5);
+        normalise(&mut line);
     }
 }
 

@@ -5,6 +5,8 @@ mod covariance;
 pub mod dense;
 pub mod lanczos;
 mod principal;
+mod scratch;
+pub mod weighted;
 
 pub use covariance::covariance;
 pub use principal::principal_axes;

@@ -1,21 +1,16 @@
 //! The leading eigenpairs of the weighted covariance, by the route that suits the shape.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
+use ndarray::{Array2, Axis, aview1};
 
 use super::centring::{Scaling, settle};
-use super::covariance::about_the_mean;
-use super::dense::{add_product, matmul, symmetric_eigen};
-use super::lanczos::{Eigenpairs, Request, top_eigenpairs};
+use super::dense::matmul;
+use super::lanczos::{Eigenpairs, Request};
+use super::weighted::{Weighted, misfit, on_matrix, passes_per_matrix};
 use crate::error::Result;
 use crate::exec::Exec;
-use crate::rows::{Frame, Rows};
+use crate::memory::Reserve;
+use crate::rows::Rows;
 
-/// The longest side of a matrix that may be formed: 32 MiB.
-const LONGEST_SIDE: usize = 2048;
-/// Up to this side, a full decomposition is faster than Lanczos.
-const DECOMPOSED_SIDE: usize = 160;
-/// Reading a cell costs as much as this many multiply-adds. Each vector of a block adds two.
-const READING_COST: usize = 12;
 /// With fewer passes to spend, Lanczos would too often run out before it converges.
 const FEWEST_PASSES: usize = 12;
 /// Mixing rows magnifies rounding by the ratio of the eigenvalues, which must stay above this.
@@ -32,25 +27,17 @@ pub fn principal_axes(
     request: &Request,
 ) -> Result<Eigenpairs> {
     let (n, d) = rows.shape();
+    let _room = Reserve::for_table((n, d))?;
     let no_directions = Array2::zeros((0, d));
     let first_moment = |frame: &_| rows.scatter_times(exec, frame, weights, no_directions.view());
     let (frame, _) = settle(exec, rows, weights, Scaling::Uniform, first_moment)?;
-    let problem = Problem {
-        exec,
-        rows,
-        weights,
-        mass: weights.iter().sum(),
-        frame,
-    };
+    let mut problem = Weighted::new(exec, rows, &frame, weights);
 
-    let side = n.min(d);
-    let passes_per_matrix = side / 2 / (READING_COST + 2 * request.block);
-    let mut pairs = if side > LONGEST_SIDE {
-        problem.on_rows(request, None)?
-    } else if passes_per_matrix < FEWEST_PASSES {
+    let affordable = passes_per_matrix((n, d), n.min(d), request.block);
+    let mut pairs = if affordable < FEWEST_PASSES {
         problem.on_smaller_matrix(request)?
     } else {
-        let max_passes = passes_per_matrix.min(request.max_passes);
+        let max_passes = affordable.min(request.max_passes);
         match problem.on_rows(
             &Request {
                 max_passes,
@@ -63,7 +50,7 @@ pub fn principal_axes(
         }
     };
 
-    let gain = problem.frame.gain[0];
+    let gain = frame.gain[0];
     pairs
         .values
         .mapv_inplace(|value| value.max(0.0) / gain / gain);
@@ -79,57 +66,19 @@ pub fn principal_axes(
     Ok(pairs)
 }
 
-struct Problem<'a> {
-    exec: &'a Exec,
-    rows: &'a dyn Rows,
-    weights: &'a [f64],
-    mass: f64,
-    frame: Frame,
-}
-
-impl Problem<'_> {
-    fn on_rows(&self, request: &Request, start: Option<ArrayView2<f64>>) -> Result<Eigenpairs> {
-        let mut operator = |block: ArrayView2<f64>| {
-            let moments = self
-                .rows
-                .scatter_times(self.exec, &self.frame, self.weights, block)?;
-            let mean = (moments.first / self.mass).insert_axis(Axis(0));
-            let mut image = moments.second * self.mass.recip();
-            add_product(
-                image.view_mut(),
-                -1.0,
-                matmul(block, mean.t()).view(),
-                mean.view(),
-            );
-            Ok(image)
-        };
-        top_eigenpairs(
-            self.exec,
-            &mut operator,
-            self.rows.shape().1,
-            request,
-            start,
-        )
-    }
-
-    fn on_smaller_matrix(&self, request: &Request) -> Result<Eigenpairs> {
-        let (n, d) = self.rows.shape();
-        if d > n {
-            return self.on_gram(request);
+impl Weighted<'_> {
+    fn on_smaller_matrix(&mut self, request: &Request) -> Result<Eigenpairs> {
+        match self.rows.shape() {
+            (n, d) if d > n => self.on_gram(request),
+            _ => self.on_scatter(request),
         }
-        let moments = self.rows.scatter(self.exec, &self.frame, self.weights)?;
-        on_matrix(
-            self.exec,
-            about_the_mean(moments, self.mass).view(),
-            request,
-        )
     }
 
     /// The Gram matrix has the same eigenvalues, and its eigenvectors say how to mix the rows.
-    fn on_gram(&self, request: &Request) -> Result<Eigenpairs> {
+    fn on_gram(&mut self, request: &Request) -> Result<Eigenpairs> {
         let shares = &aview1(self.weights) / self.mass;
         let roots = shares.sqrt();
-        let mut gram = self.rows.gram(self.exec, &self.frame)?;
+        let mut gram = self.rows.gram(self.exec, self.frame)?;
         for i in (0..shares.len()).filter(|&i| shares[i] == 0.0) {
             gram.row_mut(i).fill(0.0);
             gram.column_mut(i).fill(0.0);
@@ -141,6 +90,7 @@ impl Problem<'_> {
         }
 
         let found = on_matrix(self.exec, gram.view(), request)?;
+        let _room = Reserve::of::<f64>(4 * found.vectors.len())?;
         let mut mixtures = &found.vectors * &roots;
         for mut mixture in mixtures.rows_mut() {
             let total = mixture.sum();
@@ -148,7 +98,7 @@ impl Problem<'_> {
         }
         let mut vectors = self
             .rows
-            .accumulate(self.exec, &self.frame, mixtures.view())?;
+            .accumulate(self.exec, self.frame, mixtures.view())?;
 
         let weakest = found.values.get(request.k - 1).copied().unwrap_or(0.0);
         if weakest > WELL_MIXED * found.values[0] {
@@ -178,37 +128,4 @@ impl Problem<'_> {
             Some(vectors.view()),
         )
     }
-}
-
-fn on_matrix(exec: &Exec, matrix: ArrayView2<f64>, request: &Request) -> Result<Eigenpairs> {
-    let side = matrix.nrows();
-    // Lanczos gains nothing once its basis would fill much of the space.
-    if side > DECOMPOSED_SIDE.max(16 * request.k) {
-        return top_eigenpairs(
-            exec,
-            &mut |block| Ok(matmul(block, matrix)),
-            side,
-            request,
-            None,
-        );
-    }
-    let k = request.k.min(side);
-    let (values, vectors) = symmetric_eigen(matrix)?;
-    let (values, vectors) = (
-        values.slice(s![..k]).to_owned(),
-        vectors.slice(s![..k, ..]).to_owned(),
-    );
-    let residuals =
-        misfit(matrix, &values, &vectors).map_axis(Axis(1), |line| line.dot(&line).sqrt());
-    Ok(Eigenpairs {
-        values,
-        vectors,
-        residuals,
-        converged: true,
-    })
-}
-
-/// `A v - value v` for each pair.
-fn misfit(matrix: ArrayView2<f64>, values: &Array1<f64>, vectors: &Array2<f64>) -> Array2<f64> {
-    matmul(vectors.view(), matrix) - vectors * &values.view().insert_axis(Axis(1))
 }

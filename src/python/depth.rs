@@ -1,11 +1,13 @@
 //! The hot loops of `robustcore.depth`.
 
-use numpy::{PyArray1, PyArray2, PyReadonlyArray2, PyUntypedArrayMethods, ToPyArray};
+use ndarray::Array2;
+use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::run;
 use crate::depth::{self, Cloud};
+use crate::memory::Reserve;
 
 /// Coordinates and their slack.
 type Tables<'py> = (PyReadonlyArray2<'py, f64>, PyReadonlyArray2<'py, f64>);
@@ -31,12 +33,10 @@ fn exact_depths<'py>(
 ) -> PyResult<Counts<'py>> {
     let (points, rows) = (cloud(&points)?, cloud(&rows)?);
     let counts = run(py, n_threads, |exec| {
-        depth::exact_depths(exec, points, rows)
+        let counts = depth::exact_depths(exec, points, rows)?;
+        Ok(Vec::from_iter(counts.into_iter().map(|count| count as i64)))
     })?;
-    Ok(PyArray1::from_iter(
-        py,
-        counts.into_iter().map(|count| count as i64),
-    ))
+    Ok(counts.into_pyarray(py))
 }
 
 #[pyfunction]
@@ -60,12 +60,16 @@ fn refine_directions<'py>(
     n_threads: usize,
 ) -> PyResult<(Counts<'py>, Bound<'py, PyArray2<f64>>)> {
     let (points, rows, starts) = (cloud(&points)?, cloud(&rows)?, starts.as_array());
-    let refined = run(py, n_threads, |exec| {
-        depth::refine_directions(exec, points, rows, starts, turns, seed)
+    let (counts, normals) = run(py, n_threads, |exec| {
+        let refined = depth::refine_directions(exec, points, rows, starts, turns, seed)?;
+        let _room = Reserve::of::<f64>(2 * starts.len())?;
+        let counts = Vec::from_iter(refined.iter().map(|&(count, _)| count as i64));
+        Ok((
+            counts,
+            Array2::from_shape_fn(starts.dim(), |(i, j)| refined[i].1[j]),
+        ))
     })?;
-    let counts = PyArray1::from_iter(py, refined.iter().map(|&(count, _)| count as i64));
-    let normals = ndarray::Array2::from_shape_fn(starts.dim(), |(i, j)| refined[i].1[j]);
-    Ok((counts, normals.to_pyarray(py)))
+    Ok((counts.into_pyarray(py), normals.into_pyarray(py)))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -63,6 +63,7 @@ fn fit_mean<'py>(
     };
     let work = |rows: &dyn Rows, n_threads| {
         run_with_progress(py, n_threads, progress, |exec| {
+            let _room = crate::memory::Reserve::for_table(rows.shape())?;
             let survey = rows.survey(exec)?;
             let lost = NonFinite::among(&survey.finite, options.weights);
             let fit = (lost.rows == 0 || omit && lost.is_minority)

@@ -6,6 +6,7 @@ mod errors;
 mod linalg;
 mod mean;
 mod remote;
+mod transport;
 mod work;
 
 use pyo3::prelude::*;
@@ -18,5 +19,6 @@ fn _robustcore(module: &Bound<'_, PyModule>) -> PyResult<()> {
     depth::register(module)?;
     linalg::register(module)?;
     remote::register(module)?;
+    transport::register(module)?;
     mean::register(module)
 }

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use crate::error::Result;
 use crate::exec::Exec;
+use crate::memory::Reserve;
 
 /// Runs `work` on the calling thread, with up to `n_threads - 1` helpers.
 pub fn run<T: Send>(
@@ -24,6 +25,7 @@ pub fn run_with_progress<T: Send>(
     progress: Option<Py<PyAny>>,
     work: impl FnOnce(&Exec) -> Result<T> + Send,
 ) -> PyResult<T> {
+    let _room = Reserve::new(0)?;
     let raised = Arc::new(OnceLock::new());
     let slot = Arc::clone(&raised);
     let exec = Exec::new(n_threads).watched(move |work_done| {
@@ -37,7 +39,11 @@ pub fn run_with_progress<T: Send>(
         let outcome: PyResult<()> = Python::try_attach(poll).unwrap_or(Ok(()));
         outcome.map_err(|error| slot.set(error)).is_ok()
     });
-    let outcome = py.detach(|| work(&exec));
+    let outcome = py.detach(|| {
+        let outcome = work(&exec);
+        // Memory may have run out since the work last looked.
+        exec.check().and(outcome)
+    });
     match raised.get() {
         Some(error) => Err(error.clone_ref(py)),
         None => Ok(outcome?),

@@ -1,6 +1,6 @@
 //! Large results.
 
-use std::alloc::{Layout, alloc_zeroed};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr::NonNull;
 
 use ndarray::Array2;
@@ -17,8 +17,9 @@ pub fn zeros<P: Real>((rows, columns): (usize, usize)) -> Result<Array2<P>> {
         return Ok(Array2::zeros((rows, columns)));
     }
     // SAFETY: the size is not zero. Unlike filling a vector, this touches no page yet.
-    let start = NonNull::new(unsafe { alloc_zeroed(layout) }).ok_or_else(refusal)?;
-    // SAFETY: the global allocator gave exactly `count` cells, and zero bits are a valid `P`.
+    // Asking the system itself leaves the reserve to allocations that cannot fail.
+    let start = NonNull::new(unsafe { System.alloc_zeroed(layout) }).ok_or_else(refusal)?;
+    // SAFETY: the global allocator wraps `System`, which gave `count` cells of valid zeros.
     let mut cells = unsafe { Vec::from_raw_parts(start.cast().as_ptr(), count, count) };
     prefer_huge_pages(&mut cells);
     Array2::from_shape_vec((rows, columns), cells).map_err(|_| refusal())
