@@ -210,7 +210,11 @@ def test_tradeoff_gives_up_clean_accuracy_for_robust():
 
 
 @both_norms
-def test_separation_matches_brute_force(norm):
+@pytest.mark.parametrize("by_tree", [False, True])
+def test_separation_matches_brute_force(norm, by_tree, monkeypatch):
+    monkeypatch.setattr(adv._separation, "_TREE_CLASS_ROWS", 1 if by_tree else 1000)
+    monkeypatch.setattr(adv._separation, "_BLOCK_CELLS", 5000)
+    monkeypatch.setattr(adv._separation, "_QUERIES", 50)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(400, 3)), rng.choice(list("abc"), 400, p=[0.7, 0.28, 0.02])
     gaps = np.linalg.norm(X[:, None] - X, ORDER[norm], axis=2)
@@ -218,6 +222,17 @@ def test_separation_matches_brute_force(norm):
     assert_allclose(found.distances, np.where(y[:, None] != y, gaps, np.inf).min(axis=1))
     assert_allclose(found.between, [[gaps[y == a][:, y == b].min() for b in "abc"] for a in "abc"])
     assert found.minimum == found.distances.min()
+
+
+@pytest.mark.parametrize("labels", [2, 3])
+def test_a_multi_label_classifier_is_refused(labels):
+    from sklearn.linear_model import RidgeClassifier
+
+    X = np.random.default_rng(0).normal(size=(60, labels))
+    with pytest.raises(TypeError, match="multi-label"):
+        adv.LinearModel.from_sklearn(RidgeClassifier().fit(X, X > 0))
+    fitted = RidgeClassifier().fit(X, X.argmax(axis=1))
+    assert adv.LinearModel.from_sklearn(fitted).predict(X).tolist() == fitted.predict(X).tolist()
 
 
 def test_torch_is_optional_and_its_absence_names_the_extra():
@@ -273,7 +288,7 @@ LINE, ROWS, LABELS = LinearModel([1, 2]), [[0.0, 1.0], [1.0, 0.0]], [0, 1]
         (lambda: adv.lipschitz_bound([np.ones((2, 3))] * 2), "outputs, inputs"),
         (lambda: adv.flip_estimate(10, lipschitz=1), "share"),
         (lambda: adv.class_separation(ROWS, [0, 0]), "classes"),
-        (lambda: adv.class_separation(np.ones((200_000, 6)), np.arange(200_000) % 2), "too many"),
+        (lambda: adv.class_separation(np.ones((200_000, 9)), np.arange(200_000) % 2), "too many"),
     ],
 )
 def test_bad_input_is_named(call, message):

@@ -47,6 +47,21 @@ def test_geometric_median_warns_when_out_of_steps():
         geometric_median([[-1, 0], [1, 0], [0, 5]], max_iter=1)
 
 
+def test_tol_is_another_name_for_tolerance():
+    X = [[-1, 0], [1, 0], [0, 5]]
+    assert_array_equal(geometric_median(X, tol=0.1), geometric_median(X, tolerance=0.1))
+    assert pull(np.array(X), geometric_median(X, tol=0.1)) > 1e-3
+    with pytest.raises(TypeError, match="only one"):
+        geometric_median(X, tol=0.1, tolerance=0.1)
+
+
+@pytest.mark.parametrize(("body", "far"), [(1, 1e307), (1e-300, 1e290)])
+def test_a_far_row_pulls_the_geometric_median_by_its_direction_alone(body, far):
+    X = np.random.default_rng(0).normal(size=(9, 2))
+    expected = geometric_median([*X, [1e12, 9e12]])
+    assert_allclose(geometric_median([*X * body, [far, 9 * far]]) / body, expected, atol=1e-8)
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("estimate", BASELINES)
 def test_extreme_values(estimate):

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from robustcore import shift
 from robustcore.shift import ToyShift, fit_line
@@ -146,6 +148,17 @@ def test_earth_mover_distance_matches_brute_force():
     assert shift.earth_mover_distance(X, Y) == pytest.approx(best)
     assert shift.earth_mover_distance(1e-12 * X, 1e-12 * Y) / 1e-12 == pytest.approx(best)
     assert shift.earth_mover_distance([0, 1], [3]) == 2.5
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 7), (40, 40), (31, 17), (4, 90), (24, 36)])
+@pytest.mark.parametrize("ties", [False, True])
+def test_earth_mover_distance_matches_scipys_assignment_of_copies(n, m, ties):
+    cells = np.random.default_rng(n).standard_normal((n + m, 2))
+    X, Y = np.split(cells.round() if ties else cells, [n])
+    size = np.lcm(n, m)
+    costs = cdist(np.repeat(X, size // n, axis=0), np.repeat(Y + 1, size // m, axis=0))
+    expected = costs[linear_sum_assignment(costs)].mean()
+    assert shift.earth_mover_distance(X, Y + 1) == pytest.approx(expected, rel=1e-12)
 
 
 def test_earth_mover_bound_is_tight_for_a_translation():

@@ -18,10 +18,13 @@ from robustcore._arrays import (
     warn_non_finite,
 )
 from robustcore._checks import Floats, integer, number
+from robustcore._distance import lengths
+from robustcore._names import tolerance_or_tol
 
-# Differences are clipped here, and lengths outside the range are measured without squares.
-_LARGEST_GAP = 1e300
-_SAFE_LENGTHS = (1e-140, 1e140)
+_DEFAULT_TOLERANCE = 1e-10
+# The largest cell is scaled into this range of powers of two, so that no length overflows and no
+# step is lost among the subnormal numbers.
+_EXPONENTS = (0, 1000)
 _ROUNDING = np.finfo(np.float64).eps
 
 
@@ -80,8 +83,9 @@ def geometric_median(
     axis: Axis = 0,
     *,
     nan_policy: NanPolicy = "omit",
-    tol: float = 1e-10,
+    tolerance: float | None = None,
     max_iter: int = 1000,
+    tol: float | None = None,
 ) -> Any:
     """The point with the least total distance to the rows. If that is a row, exactly that row.
 
@@ -89,10 +93,12 @@ def geometric_median(
     ----------
     X, axis, nan_policy
         As for `robust_mean`, except that `X` may not be a Dask array.
-    tol : float
+    tolerance : float, default 1e-10
         Stop at a step this small, relative to the median distance to the rows.
     max_iter : int
         After this many steps, warn and return the point reached.
+    tol : float, optional
+        An older name for `tolerance`.
 
     Returns
     -------
@@ -103,18 +109,21 @@ def geometric_median(
     >>> geometric_median([[0, 0], [2, 0], [0, 2], [2, 2], [1, 1], [900, 900]])
     array([1., 1.])
     """
-    tol, max_iter = number(tol, "tol", 0), integer(max_iter, "max_iter", 1)
+    tolerance, name = tolerance_or_tol(tolerance, tol)
+    tolerance = _DEFAULT_TOLERANCE if tolerance is None else number(tolerance, name, 0)
+    max_iter = integer(max_iter, "max_iter", 1)
     table, kept = _finite_rows(X, axis, nan_policy)
-    point = _by_column(table, kept, _medians)
+    rows = _ScaledRows(table, kept)
+    point = rows.scaled(_by_column(table, kept, _medians))
     for _ in range(max_iter):
-        previous, (point, typical) = point, _weiszfeld_step(table, kept, point)
+        previous, (point, typical) = point, _weiszfeld_step(rows, point)
         beyond_rounding = np.maximum(np.abs(point - previous) - _ROUNDING * np.abs(point), 0)
-        if _lengths(beyond_rounding[None])[0] <= tol * typical:
+        if lengths(beyond_rounding) <= tolerance * typical:
             break
     else:
         message = f"geometric_median did not converge in max_iter={max_iter} steps"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return table.result(point)
+    return table.result(np.ldexp(point, -rows.exponent))
 
 
 def _finite_rows(X: ArrayLike, axis: Axis, nan_policy: str) -> tuple[Table, np.ndarray]:
@@ -147,45 +156,60 @@ def _medians(lines: np.ndarray) -> Floats:
 
 def _middle_means(lines: np.ndarray, cut: int) -> Floats:
     middle = lines[:, cut : lines.shape[1] - cut].astype(np.float64)
-    # Dividing first avoids overflow, and clipping makes the mean of equal values exact.
-    return np.clip((middle / middle.shape[1]).sum(axis=1), middle[:, 0], middle[:, -1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        means = middle.mean(axis=1)
+    # Dividing first avoids overflow, but would round away the smallest numbers.
+    huge = ~np.isfinite(means)
+    with np.errstate(over="ignore"):
+        means[huge] = (middle[huge] / middle.shape[1]).sum(axis=1)
+    # Clipping makes the mean of equal values exact.
+    return np.clip(means, middle[:, 0], middle[:, -1])
 
 
-def _weiszfeld_step(table: Table, kept: np.ndarray, point: Floats) -> tuple[Floats, float]:
+class _ScaledRows:
+    """The rows of a table, times a power of two."""
+
+    def __init__(self, table: Table, kept: np.ndarray) -> None:
+        self.table, self.kept = table, kept
+        parts = (table.block(part)[kept[part]] for part in table.row_slices())
+        top = np.frexp(max(float(np.abs(part).max(initial=0)) for part in parts))[1]
+        self.exponent = int(np.clip(top, *_EXPONENTS) - top)
+
+    def scaled(self, cells: np.ndarray) -> Floats:
+        cells = cells.astype(np.float64, copy=False)
+        return np.ldexp(cells, self.exponent) if self.exponent else cells
+
+    def gaps(self, point: Floats) -> Iterator[tuple[slice, Floats]]:
+        """Each block of rows less `point`, with zeros for the rows that are not kept."""
+        for part in self.table.row_slices():
+            with np.errstate(over="ignore"):
+                gaps = self.scaled(self.table.block(part)) - point
+            gaps[~self.kept[part]] = 0
+            yield part, gaps
+
+
+def _weiszfeld_step(rows: _ScaledRows, point: Floats) -> tuple[Floats, float]:
     """The next point, and the median distance to this one.
 
     Weiszfeld's step bounds every distance by a parabola, and so crawls near a row. Here the
     distance to the nearest row stays exact, and the step lands on that row if it is the answer.
     """
-    lengths = np.concatenate([_lengths(gaps) for _, gaps in _gaps(table, kept, point)])
-    nearest = int(np.where(kept, lengths, np.inf).argmin())
-    anchor = table.block(slice(nearest, nearest + 1))[0].astype(np.float64)
+    table, kept = rows.table, rows.kept
+    distances = np.concatenate([lengths(gaps) for _, gaps in rows.gaps(point)])
+    nearest = int(np.where(kept, distances, np.inf).argmin())
+    anchor = rows.scaled(table.block(slice(nearest, nearest + 1))[0])
     copies, pull = np.zeros(table.n, bool), np.zeros(table.d)
-    for part, gaps in _gaps(table, kept, point):
-        near = np.flatnonzero(kept[part] & (lengths[part] <= lengths[nearest] * (1 + 1e-9)))
-        copies[part][near] = (table.block(part)[near] == anchor).all(axis=1)
-        pull += (1 / np.where(kept[part] & ~copies[part], lengths[part], np.inf)) @ gaps
-    others = kept & ~copies
-    if not others.any():
+    for part, gaps in rows.gaps(point):
+        near = np.flatnonzero(kept[part] & (distances[part] <= distances[nearest] * (1 + 1e-9)))
+        copies[part][near] = (rows.scaled(table.block(part)[near]) == anchor).all(axis=1)
+        gaps /= np.where(kept[part] & ~copies[part], distances[part], np.inf)[:, None]
+        pull += gaps.sum(axis=0)
+    others = distances[kept & ~copies]
+    if not len(others):
         return anchor, 0.0
-    stiffness = np.sum(1 / lengths[others])
-    offset = point - anchor + pull / stiffness
-    reach, hold = _lengths(offset[None])[0], np.count_nonzero(copies) / stiffness
+    # One over the sum of the distances' reciprocals, which may themselves overflow.
+    give = others.min() / np.sum(others.min() / others)
+    offset = point - anchor + pull * give
+    reach, hold = lengths(offset), np.count_nonzero(copies) * give
     moved = anchor if reach <= hold * (1 + 1e-12) else anchor + offset * (1 - hold / reach)
-    return moved, float(np.median(lengths[kept]))
-
-
-def _gaps(table: Table, kept: np.ndarray, point: Floats) -> Iterator[tuple[slice, Floats]]:
-    for part in table.row_slices():
-        with np.errstate(over="ignore"):
-            gaps = table.block(part) - point
-        gaps[~kept[part]] = 0
-        yield part, np.clip(gaps, -_LARGEST_GAP, _LARGEST_GAP, out=gaps)
-
-
-def _lengths(gaps: Floats) -> Floats:
-    with np.errstate(over="ignore", under="ignore"):
-        lengths = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
-    unsafe = (lengths < _SAFE_LENGTHS[0]) | (lengths > _SAFE_LENGTHS[1])
-    lengths[unsafe] = np.hypot.reduce(gaps[unsafe], axis=1, initial=0)
-    return lengths
+    return moved, float(np.median(distances[kept]))

@@ -1,5 +1,6 @@
 """Linear classifiers under the logistic loss."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +58,7 @@ class LinearModel:
         """Copy a fitted scikit-learn linear classifier.
 
         Predictions match the estimator's. The loss is logistic, whatever it was trained with.
+        A multi-label classifier is refused.
 
         Examples
         --------
@@ -71,6 +73,13 @@ class LinearModel:
             )
         if hasattr(estimator, "decision_function_shape") and len(estimator.classes_) > 2:
             raise TypeError("estimator votes among pairs of classes; use LinearSVC instead")
+        # A ridge classifier has the same public attributes for several labels as for several
+        # classes. Only its predictions tell them apart.
+        if hasattr(estimator, "predict") and _labels_per_row(estimator) > 1:
+            raise TypeError(
+                "estimator is multi-label, but LinearModel predicts one class for each row; "
+                "fit a classifier for each label"
+            )
         return cls(estimator.coef_, estimator.intercept_, classes=estimator.classes_)
 
     def __repr__(self) -> str:
@@ -138,3 +147,9 @@ class LinearModel:
     def _scores_and_truth(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, NDArray[np.intp]]:
         scores = self.scores(X)
         return scores, class_indices(labels(y, len(scores)), self.classes)
+
+
+def _labels_per_row(estimator: Any) -> int:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        return np.size(estimator.predict(np.zeros((1, np.shape(estimator.coef_)[-1]))))

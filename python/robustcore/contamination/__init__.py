@@ -1,9 +1,9 @@
 """Ways to corrupt a table, for stress tests of estimators and pipelines.
 
 Every attack is called as ``attack(X, eps, *, seed=0, ...)``. It replaces ``floor(eps * n)`` rows,
-chosen at random, in a copy of `X`, and returns ``(corrupted, mask)``, where `mask` is True for
-those rows. The copy has the shape of `X`, whose first axis runs over rows; it is float32 if `X`
-is, and float64 otherwise. `eps` lies in [0, 1).
+chosen at random, in a copy of `X`, and returns ``(corrupted, outliers)``, where `outliers` is a
+mask of those rows. The copy has the shape of `X`, whose first axis runs over rows; it is float32 if
+`X` is, and float64 otherwise. `eps` lies in [0, 1).
 
 Distances are in units of *sigma*, the largest standard deviation of `X` in any direction.
 """

@@ -17,14 +17,14 @@ def gross_errors(X: ArrayLike, eps: float, *, seed: int = 0) -> Corruption:
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = gross_errors(X, 0.1)
-    >>> int(mask.sum()), bool(corrupted.mean() > 1000)
+    >>> corrupted, outliers = gross_errors(X, 0.1)
+    >>> int(outliers.sum()), bool(corrupted.mean() > 1000)
     (100, True)
     """
     scene = Scene(X, eps, seed)
@@ -44,14 +44,14 @@ def wide_noise(X: ArrayLike, eps: float, *, width: float = 10.0, seed: int = 0) 
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = wide_noise(X, 0.1)
-    >>> round(corrupted[mask].std())
+    >>> corrupted, outliers = wide_noise(X, 0.1)
+    >>> round(corrupted[outliers].std())
     10
     """
     width = number(width, "width", 0)
@@ -75,13 +75,13 @@ def few_columns(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = few_columns(X, 0.1, columns=2)
+    >>> corrupted, outliers = few_columns(X, 0.1, columns=2)
     >>> int((corrupted != X).any(axis=0).sum())
     2
     """
@@ -107,13 +107,13 @@ def duplicates(X: ArrayLike, eps: float, *, seed: int = 0) -> Corruption:
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = duplicates(X, 0.1)
+    >>> corrupted, outliers = duplicates(X, 0.1)
     >>> len(np.unique(corrupted, axis=0))
     900
     """
@@ -133,13 +133,13 @@ def foreign(X: ArrayLike, eps: float, *, rows: ArrayLike, seed: int = 0) -> Corr
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
-    >>> corrupted, mask = foreign(np.zeros((10, 2)), 0.2, rows=[[7, 8]])
-    >>> corrupted[mask]
+    >>> corrupted, outliers = foreign(np.zeros((10, 2)), 0.2, rows=[[7, 8]])
+    >>> corrupted[outliers]
     array([[7., 8.],
            [7., 8.]])
     """

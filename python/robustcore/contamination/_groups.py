@@ -45,15 +45,15 @@ def group(
     -------
     corrupted : ndarray
         A copy of `X` with the rows replaced: float32 if `X` is, and float64 otherwise.
-    mask : ndarray of bool, shape (n,)
+    outliers : ndarray of bool, shape (n,)
         True for the replaced rows.
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 3)) * [1, 10, 1]
-    >>> corrupted, mask = group(X, 0.1, direction="widest", distance=3, width=0)
-    >>> int(mask.sum()), round(corrupted[mask, 1].mean(), -1).item()
+    >>> corrupted, outliers = group(X, 0.1, direction="widest", distance=3, width=0)
+    >>> int(outliers.sum()), round(corrupted[outliers, 1].mean(), -1).item()
     (100, 30.0)
     """
     distance, width = number(distance, "distance"), number(width, "width", 0)
@@ -91,15 +91,15 @@ def shell(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = shell(X, 0.1)
+    >>> corrupted, outliers = shell(X, 0.1)
     >>> lengths = np.linalg.norm(corrupted, axis=1)
-    >>> bool(lengths[mask].max() < lengths[~mask].max())
+    >>> bool(lengths[outliers].max() < lengths[~outliers].max())
     True
     """
     parts, width = integer(parts, "parts", 1), number(width, "width", 0)
@@ -131,13 +131,13 @@ def opposite_groups(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = opposite_groups(X, 0.1, direction=np.eye(20)[0], distance=9)
+    >>> corrupted, outliers = opposite_groups(X, 0.1, direction=np.eye(20)[0], distance=9)
     >>> int(np.sum(corrupted[:, 0] > 5)), int(np.sum(corrupted[:, 0] < -5))
     (75, 25)
     """
@@ -168,14 +168,14 @@ def ramp(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = ramp(X, 0.2)
-    >>> round(np.linalg.norm(corrupted - X, axis=1)[mask].mean())
+    >>> corrupted, outliers = ramp(X, 0.2)
+    >>> round(np.linalg.norm(corrupted - X, axis=1)[outliers].mean())
     3
     """
     distance = number(distance, "distance")
@@ -205,14 +205,14 @@ def ladder(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = ladder(X, 0.1)
-    >>> moved = np.linalg.norm(corrupted - X, axis=1)[mask]
+    >>> corrupted, outliers = ladder(X, 0.1)
+    >>> moved = np.linalg.norm(corrupted - X, axis=1)[outliers]
     >>> bool(moved.min() < 4 and moved.max() > 100)
     True
     """
@@ -246,14 +246,14 @@ def nested_scales(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = nested_scales(X, 0.1, levels=3)
-    >>> moved = np.linalg.norm(corrupted - X, axis=1)[mask]
+    >>> corrupted, outliers = nested_scales(X, 0.1, levels=3)
+    >>> moved = np.linalg.norm(corrupted - X, axis=1)[outliers]
     >>> np.unique((moved / moved.min()).round())
     array([  1.,  10., 100.])
     """

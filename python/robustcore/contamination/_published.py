@@ -21,14 +21,14 @@ def little_is_enough(
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(1000, 20))
-    >>> corrupted, mask = little_is_enough(X, 0.1)
-    >>> np.allclose(corrupted[mask], X.mean(axis=0) + X.std(axis=0))
+    >>> corrupted, outliers = little_is_enough(X, 0.1)
+    >>> np.allclose(corrupted[outliers], X.mean(axis=0) + X.std(axis=0))
     True
     """
     distance = number(distance, "distance")
@@ -48,13 +48,13 @@ def sign_flip(X: ArrayLike, eps: float, *, scale: float = 1.0, seed: int = 0) ->
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
-    >>> corrupted, mask = sign_flip(np.ones((4, 2)), 0.25, scale=3)
-    >>> corrupted[mask]
+    >>> corrupted, outliers = sign_flip(np.ones((4, 2)), 0.25, scale=3)
+    >>> corrupted[outliers]
     array([[-3., -3.]])
     """
     scale = number(scale, "scale", 0)
@@ -75,12 +75,12 @@ def inner_product(X: ArrayLike, eps: float, *, scale: float = 1.0, seed: int = 0
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
-    >>> corrupted, mask = inner_product(np.ones((4, 2)), 0.25, scale=7)
+    >>> corrupted, outliers = inner_product(np.ones((4, 2)), 0.25, scale=7)
     >>> corrupted.mean(axis=0)
     array([-1., -1.])
     """
@@ -101,13 +101,13 @@ def cube_and_point(X: ArrayLike, eps: float, *, seed: int = 0) -> Corruption:
 
     Returns
     -------
-    corrupted, mask : ndarray
+    corrupted, outliers : ndarray
 
     Examples
     --------
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(1.0, 1.0, size=(10_000, 4))
-    >>> corrupted, mask = cube_and_point(X, 0.1)
+    >>> corrupted, outliers = cube_and_point(X, 0.1)
     >>> corrupted[corrupted[:, 0].argmax()].round().astype(int)
     array([12, -2,  0,  0])
     """

@@ -101,9 +101,9 @@ class Scene:
         if not (np.abs(rows) <= np.finfo(corrupted.dtype).max).all():
             raise ValueError(f"the attack's rows overflow {corrupted.dtype}; scale X down")
         corrupted[self.victims] = rows
-        mask = np.zeros(self.n, bool)
-        mask[self.victims] = True
-        return corrupted.reshape(self._table.cells.shape), mask
+        outliers = np.zeros(self.n, bool)
+        outliers[self.victims] = True
+        return corrupted.reshape(self._table.cells.shape), outliers
 
     @cached_property
     def _reach(self) -> float:

@@ -31,11 +31,11 @@ class WorstCase:
         The distance from the estimate to the mean of the untouched rows, in the data's units.
         Infinite if the estimate was not finite.
     relative_bias : float
-        `bias` over ``sigma * mask.mean()``. The plain mean's is about the group's `distance`.
+        `bias` over ``sigma * outliers.mean()``. The plain mean's is about the group's `distance`.
     parameters : dict
-        ``group(X, eps, **parameters)`` gives `corrupted` and `mask` again.
-    corrupted, mask : ndarray
-        As `group` returns them.
+        ``group(X, eps, **parameters)`` gives `corrupted` and `outliers` again.
+    corrupted, outliers : ndarray
+        As `group` returns them. `mask` is an older name for `outliers`.
     """
 
     bias: float
@@ -43,6 +43,11 @@ class WorstCase:
     parameters: Parameters
     corrupted: NDArray[np.floating] = field(repr=False)
     mask: NDArray[np.bool_] = field(repr=False)
+
+    @property
+    def outliers(self) -> NDArray[np.bool_]:
+        """A mask of the rows that were replaced."""
+        return self.mask
 
 
 def worst_case(

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from robustcore import _robustcore
 from robustcore._checks import Floats
+from robustcore._distance import lengths
+from robustcore.depth._batches import in_batches
 from robustcore.depth._frame import Cloud, lower_median
 
 # The second round judges which rows are far by a metric that already knows the data's shape.
@@ -26,7 +28,7 @@ class Whitening:
         offsets, slack = rows.values - self.centre, rows.slack
         maps = []
         for _ in range(_WHITENING_ROUNDS):
-            distances = _lengths(offsets)
+            distances = lengths(offsets)
             far = _FAR * np.median(distances[distances > 0])
             weights = far / np.maximum(distances, far)
             # A weighted mean lies in the rows' subspace, as a median of each column may not.
@@ -68,12 +70,15 @@ def approximate_counts(
     points, rows = whitening.apply(points), whitening.apply(rows)
     normals = first_normals(rows, whitening, n_directions, rng)
     # In many dimensions no random direction is near the best, but the way out from the centre is.
-    for starts in (_best_of(normals, points.values, rows.values), outwards(points.values)):
-        found, _ = _robustcore.refine_directions(
-            points, rows, starts, n_refinements, turn_seed, n_threads
-        )
-        counts = np.minimum(counts, found)
-    return counts
+    starts = _best_of(normals, points.values, rows.values), outwards(points.values)
+
+    def refined(batch: slice) -> NDArray[np.int64]:
+        some, options = points.take(batch), (n_refinements, turn_seed, n_threads)
+        found = [_robustcore.refine_directions(some, rows, s[batch], *options)[0] for s in starts]
+        return np.minimum(*found)
+
+    steps = len(rows.values) * (1 + 2 * n_refinements)
+    return np.minimum(counts, in_batches(refined, len(counts), steps, n_threads))
 
 
 def first_normals(
@@ -91,12 +96,7 @@ def first_normals(
 def outwards(values: Floats) -> Floats:
     """A unit vector along each row; any will do for a row of zeros."""
     values = np.where(values.any(axis=1, keepdims=True), values, 1.0)
-    return values / _lengths(values)[:, None]
-
-
-def _lengths(vectors: Floats) -> Floats:
-    largest = np.abs(vectors).max(axis=1)
-    return largest * np.linalg.norm(vectors / np.where(largest > 0, largest, 1)[:, None], axis=1)
+    return values / lengths(values)[:, None]
 
 
 def _best_of(normals: Floats, points: Floats, rows: Floats) -> Floats:
@@ -119,7 +119,7 @@ def _counts_off_span(points: Cloud, rows: Cloud, whitening: Whitening) -> NDArra
     counts = np.full(len(points.values), len(rows.values))
     offsets = points.values - whitening.centre
     rests = offsets - offsets @ whitening.span.T @ whitening.span
-    suspects = np.flatnonzero(_lengths(rests) > _lengths(points.slack))
+    suspects = np.flatnonzero(lengths(rests) > lengths(points.slack))
     for first in range(0, len(suspects), _BATCH):
         batch = suspects[first : first + _BATCH]
         normals = outwards(rests[batch])

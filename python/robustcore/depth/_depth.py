@@ -63,6 +63,9 @@ def tukey_depth(
 
     Notes
     -----
+    With two columns or more, each point costs at least a pass over the rows. So the depth of all
+    rows among themselves takes time `n^2` or more. The limits are those under `method`.
+
     A row within rounding error of a halfspace's boundary counts as on it. So rows that are
     collinear as typed in decimal are collinear, and stay so under an affine map in float64.
 

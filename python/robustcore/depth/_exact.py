@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore import _robustcore
+from robustcore.depth._batches import in_batches
 from robustcore.depth._flat import MOST_DIMENSIONS
 from robustcore.depth._frame import Cloud
 
@@ -44,7 +45,11 @@ def exact_counts(points: Cloud, rows: Cloud, n_threads: int) -> NDArray[np.int64
         below = lows.searchsorted(points.values + points.slack, "right")
         above = n - highs.searchsorted(points.values - points.slack, "left")
         return np.minimum(below, above)[:, 0]
-    return _robustcore.exact_depths(points, rows, n_threads)
+
+    def count(batch: slice) -> NDArray[np.int64]:
+        return _robustcore.exact_depths(points.take(batch), rows, n_threads)
+
+    return in_batches(count, len(points.values), _steps(n, d), n_threads)
 
 
 def _steps(n: int, d: int) -> int:

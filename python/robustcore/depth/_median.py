@@ -10,7 +10,7 @@ from robustcore._threads import thread_count
 from robustcore.depth._flat import find_flat
 from robustcore.depth._frame import Frame
 from robustcore.depth._polygon import centroid
-from robustcore.depth._regions import Plane
+from robustcore.depth._regions import open_plane
 from robustcore.depth._search import deepest_found
 
 
@@ -51,8 +51,8 @@ def tukey_median(X: ArrayLike, *, seed: int = 0, n_threads: int | None = None) -
         middle = np.where(low == high, low, low / 2 + high / 2)
         return middle[0] if frame.is_vector else middle
     if len(columns) == 2:
-        plane = Plane(frame, columns)
-        median = centroid(plane.corners(plane.deepest_region()))
+        with open_plane(frame, columns) as plane:
+            median = centroid(plane.corners(plane.deepest_region()))
     else:
         mean = robustcore.robust_mean(frame.data, seed=seed, n_threads=n_threads)
         start = frame.place(mean[None]).columns(columns)

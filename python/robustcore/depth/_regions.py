@@ -5,14 +5,17 @@ rows. Few of those matter. So start from a box, and while some vertex is too sha
 along the lines through pairs of rows that flank its emptiest halfplane.
 """
 
+import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from robustcore import _checks, _robustcore
 from robustcore._checks import Floats
+from robustcore._progress import progress
 from robustcore.depth._flat import find_flat
 from robustcore.depth._frame import Cloud, Frame
 from robustcore.depth._polygon import Line, Polygon, corners
@@ -68,8 +71,8 @@ def depth_contours(X: ArrayLike, levels: ArrayLike) -> list[Floats]:
         line = frame.rows.columns(flat.columns or [0])
         return [frame.data[_interval(line, count)] for count in counts]
 
-    plane = Plane(frame, [0, 1])
-    regions = {count: plane.corners(plane.region(count, plane.box())) for count in set(counts)}
+    with open_plane(frame, [0, 1]) as plane:
+        regions = {count: plane.corners(plane.region(count, plane.box())) for count in set(counts)}
     return [frame.restore(regions[count]) for count in counts]
 
 
@@ -82,11 +85,19 @@ def _interval(line: Cloud, count: int) -> list[int]:
     return ends if high - low > slack else ends[:1]
 
 
+@contextmanager
+def open_plane(frame: Frame, columns: list[int]) -> Iterator["Plane"]:
+    """A `Plane` that shows its progress."""
+    with progress("depth regions", None, "vertices") as show:
+        yield Plane(frame, columns, show)
+
+
 class Plane:
     """Two columns of a frame, in which the rows are not all on one line."""
 
-    def __init__(self, frame: Frame, columns: list[int]) -> None:
+    def __init__(self, frame: Frame, columns: list[int], show: Callable[[int], None]) -> None:
         self._frame, self._columns = frame, columns
+        self._show, self._vertices_tried = show, itertools.count(1)
         self._n, self._packed = len(frame.data), frame.rows.columns(columns)
         # NumPy is several times faster on two long columns than on many short rows.
         self._rows = Cloud(*map(np.asfortranarray, self._packed))
@@ -105,6 +116,7 @@ class Plane:
             for vertex in sorted(pending):
                 tried.add(vertex)
                 polygon = self._cut_off(vertex, polygon, count)
+                self._show(next(self._vertices_tried))
         return polygon
 
     def _cut_off(self, vertex: tuple[float, ...], polygon: Polygon, count: int) -> Polygon:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustcore._checks import Floats, finite_array, integer, number
+from robustcore._names import tolerance_or_tol
 
 DEFAULT_TOLERANCE = 1e-4  # as a share of the payoffs' range
 SAFE_STEP = 1.0  # mirror prox's step condition always holds for it, with payoffs in [-1, 1]
@@ -51,7 +52,11 @@ class GameSolution:
 
 
 def solve_game(
-    payoffs: ArrayLike, *, tol: float | None = None, max_rounds: int = 100_000
+    payoffs: ArrayLike,
+    *,
+    tolerance: float | None = None,
+    max_rounds: int = 100_000,
+    tol: float | None = None,
 ) -> GameSolution:
     """Find near-optimal strategies for a two-player zero-sum game.
 
@@ -62,10 +67,12 @@ def solve_game(
     ----------
     payoffs : array_like of shape (m, n)
         What the column player pays the row player. The row player maximises.
-    tol : float, optional
+    tolerance : float, optional
         The duality gap to stop at, in the payoffs' units. By default 1e-4 of their range.
     max_rounds : int
         The most rounds to play. Each costs a few products of `payoffs` with a vector.
+    tol : float, optional
+        An older name for `tolerance`.
 
     Returns
     -------
@@ -81,7 +88,9 @@ def solve_game(
     max_rounds = integer(max_rounds, "max_rounds", 1)
     low, high = float(matrix.min()) / 2, float(matrix.max()) / 2  # halved, so as not to overflow
     middle, half_range = high + low, high - low
-    tol = 2 * DEFAULT_TOLERANCE * half_range if tol is None else number(tol, "tol", 0, ends="()")
+    given, name = tolerance_or_tol(tolerance, tol)
+    default = 2 * DEFAULT_TOLERANCE * half_range
+    tolerance = default if given is None else number(given, name, 0, ends="()")
     game = (matrix - middle) / (half_range or 1.0)
 
     lower, upper, rounds, converged = -np.inf, np.inf, 0, False
@@ -94,7 +103,7 @@ def solve_game(
             if (loses := float((game @ column).max())) < upper:
                 upper, best_column = loses, column
         rounds += 1
-        converged = (upper - lower) * half_range <= tol
+        converged = (upper - lower) * half_range <= tolerance
     lower, upper = middle + half_range * lower, middle + half_range * upper
     return GameSolution(best_row, best_column, lower, upper, rounds, converged)
 

@@ -2,14 +2,17 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, sparse, stats
+from scipy import stats
+from scipy.spatial.distance import cdist
 
+from .. import _robustcore
 from .._checks import Floats, finite_array
-from .._distance import distances
+from .._distance import safe_exponent
 from .._labelled import require_same_names
+from .._progress import progress
 
-_MAX_MATCHED_ROWS = 4000  # the assignment problem is cubic in the number of rows
-_MAX_TRANSPORT_PAIRS = 250_000  # the linear program has one variable for each pair
+_MAX_MATCHED_ROWS = 4000  # matching is cubic in the number of rows at worst
+_MAX_TRANSPORT_PAIRS = 250_000  # rows of unequal samples must be split, which takes more searches
 
 
 def total_variation_distance(p: ArrayLike, q: ArrayLike) -> float:
@@ -45,6 +48,9 @@ def earth_mover_distance(X: ArrayLike, Y: ArrayLike) -> float:
     This is the distance between the samples themselves. In high dimension it stays large even
     when both come from one distribution.
 
+    With several columns any row may go to any other, so memory grows as `n m`, and time up to
+    the cube of the rows.
+
     Parameters
     ----------
     X, Y : array_like of shape (n, d) and (m, d), or (n,) and (m,)
@@ -65,18 +71,19 @@ def earth_mover_distance(X: ArrayLike, Y: ArrayLike) -> float:
     source, target = source.reshape(n, -1), target.reshape(m, -1)
     if source.shape[1] != target.shape[1]:
         raise ValueError(f"X has {source.shape[1]} columns, but Y has {target.shape[1]}")
+    up = safe_exponent(source, target)
+    source, target = np.ldexp(source, up), np.ldexp(target, up)
     if source.shape[1] == 1:
-        return float(stats.wasserstein_distance(source[:, 0], target[:, 0]))
+        return float(np.ldexp(stats.wasserstein_distance(source[:, 0], target[:, 0]), -up))
     require_same_names("columns", X=X, Y=Y)
-    if n == m <= _MAX_MATCHED_ROWS:
-        cost = distances(source, target)
-        return float(cost[optimize.linear_sum_assignment(cost)].mean())
-    if n * m <= _MAX_TRANSPORT_PAIRS:
-        return _transport(distances(source, target))
-    raise ValueError(
-        f"X and Y have {n} and {m} rows, too many for an exact distance; "
-        f"subsample both to one size, at most {_MAX_MATCHED_ROWS}"
-    )
+    if not (n == m <= _MAX_MATCHED_ROWS or n * m <= _MAX_TRANSPORT_PAIRS):
+        raise ValueError(
+            f"X and Y have {n} and {m} rows, too many for an exact distance; "
+            f"subsample both to one size, at most {_MAX_MATCHED_ROWS}"
+        )
+    costs = cdist(source, target) if n >= m else cdist(target, source)
+    with progress("earth_mover_distance", len(costs), "rows") as show:
+        return float(np.ldexp(_robustcore.least_mean_cost(costs, show), -up))
 
 
 def _shares(value: ArrayLike, name: str) -> Floats:
@@ -85,19 +92,3 @@ def _shares(value: ArrayLike, name: str) -> Floats:
         raise ValueError(f"{name} must hold probabilities or counts: none negative, not all zero")
     mass = mass / mass.max()  # so that the sum cannot overflow
     return mass / mass.sum()
-
-
-def _transport(cost: Floats) -> float:
-    """The optimum of the transport problem between uniform weights."""
-    n, m = cost.shape
-    unit = cost.max() or 1.0  # the solver's tolerances are absolute
-    sent = sparse.kron(sparse.eye(n), np.ones((1, m)))
-    received = sparse.kron(np.ones((1, n)), sparse.eye(m))
-    plan = optimize.linprog(
-        cost.ravel() / unit,
-        A_eq=sparse.vstack([sent, received]),
-        b_eq=np.r_[np.full(n, m), np.full(m, n)],
-    )
-    if not plan.success:
-        raise RuntimeError(f"the transport problem was not solved: {plan.message}")
-    return float(plan.fun * unit / (n * m))

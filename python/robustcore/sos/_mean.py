@@ -47,7 +47,8 @@ def sos_mean(
     X : array_like of shape (n, d)
         The rows, in any form that `robustcore.robust_mean` takes from memory.
     eps : float
-        An upper bound on the corrupted share of the rows, in [0, 0.5).
+        An upper bound on the corrupted share of the rows, in [0, 0.5). Pass it by name, as to
+        `robust_mean`, whose second argument is `axis`.
     degree : {2, 4}
         2 removes a share `eps` of the weight so as to minimise the covariance's top eigenvalue. It
         takes d <= 32 and ``n * max(d, 5)^2 <= 2e6``. 4 filters on a sum-of-squares certificate for
@@ -74,7 +75,7 @@ def sos_mean(
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(500, 3))
     >>> X[:50] = 20
-    >>> bool(np.allclose(sos_mean(X, 0.1), X[50:].mean(axis=0), atol=0.01))
+    >>> bool(np.allclose(sos_mean(X, eps=0.1), X[50:].mean(axis=0), atol=0.01))
     True
     """
     return _fit(X, eps, degree, n_directions, nan_policy, seed).mean
@@ -96,7 +97,7 @@ def fit_sos(
     >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(500, 3))
     >>> X[:50] = 20
-    >>> fit = fit_sos(X, 0.1, degree=4)
+    >>> fit = fit_sos(X, eps=0.1, degree=4)
     >>> bool(fit.weights[:50].max() < 0.01), fit.error_bound(0.1, sigma=1.4) < 0.7
     (True, True)
     """
