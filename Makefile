@@ -5,6 +5,7 @@ PYTHON ?= python3
 HEAVY_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/robustcore/heavy-venv
 
 BIN := .venv/bin
+LOWEST := .venv-lowest/bin
 PIP := -m pip install --quiet
 # For --group and --only-deps.
 RECENT_PIP := "pip>=26.3"
@@ -14,24 +15,19 @@ EXTENSION := python/robustcore/_robustcore.abi3.so
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find src)
 MANYLINUX := $(if $(filter Linux,$(shell uname)),--zig --compatibility manylinux2014)
 
-# The settings that maturin gives PyO3. With any others, tests and builds would each recompile it.
-# They also spare the Rust tests, which never call Python, from linking to libpython.
-PYO3_CONFIG = $(shell find target/maturin -name 'pyo3-config-*' 2>/dev/null | head -n 1)
-PYO3_SIGNATURE = $(shell $(BIN)/python -c "import sys; print('cpython-3.%d-64bit' % sys.version_info[1])")
-CARGO_AS_MATURIN = PYO3_BUILD_EXTENSION_MODULE=1 PYO3_PYTHON="$(CURDIR)/$(BIN)/python" \
-	PYO3_ENVIRONMENT_SIGNATURE=$(PYO3_SIGNATURE) \
-	$(if $(PYO3_CONFIG),PYO3_CONFIG_FILE="$(CURDIR)/$(PYO3_CONFIG)") cargo
+# PyO3 targets the stable ABI, so it needs no interpreter, and is compiled once for build and tests.
+STABLE_ABI := PYO3_CONFIG_FILE="$(CURDIR)/.cargo/pyo3-abi3.txt" PYO3_BUILD_EXTENSION_MODULE=1
 MATURIN := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH" maturin
 # maturin refuses to run when two environments seem active.
 unexport CONDA_PREFIX
 export FLWR_TELEMETRY_ENABLED := 0
 
-.PHONY: help build demo test test-heavy test-all lint format bench wheel clean
+.PHONY: help build demo test test-heavy test-all test-lowest lint format bench wheel clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
 
 build: $(EXTENSION) ## compile the extension and install the package in .venv
 
@@ -39,7 +35,7 @@ demo: build .venv/.demo ## corrupt real data, and print each estimator's error a
 	$(BIN)/python examples/demo.py
 
 test: build .venv/.dev ## Rust tests, Python tests and doctests, without PyTorch or Flower
-	$(CARGO_AS_MATURIN) test --release --locked --quiet
+	$(STABLE_ABI) cargo test --release --locked --quiet
 	$(BIN)/python -m pytest -m "not heavy" $(ARGS)
 
 test-heavy: build ## only the tests and doctests that need PyTorch or Flower
@@ -52,11 +48,18 @@ test-heavy: build ## only the tests and doctests that need PyTorch or Flower
 
 test-all: test test-heavy ## every test
 
+test-lowest: build ## the Python tests, on the lowest versions that pyproject.toml allows
+	test -x $(LOWEST)/pip || $(PYTHON) -m venv --clear .venv-lowest
+	$(LOWEST)/python $(PIP) $(RECENT_PIP)
+	$(LOWEST)/python .ci/lowest.py $(LIGHT_EXTRAS) > .venv-lowest/pins.txt
+	$(LOWEST)/python $(PIP) --requirement .venv-lowest/pins.txt --group test
+	PYTHONPATH="$(CURDIR)/python" $(LOWEST)/python -m pytest tests -m "not heavy" $(ARGS)
+
 lint: build .venv/.dev ## ruff, rustfmt, clippy, mypy and stubtest
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	cargo fmt --check
-	$(CARGO_AS_MATURIN) clippy --all-targets --locked --quiet -- -D warnings
+	$(STABLE_ABI) cargo clippy --release --all-targets --locked --quiet -- -D warnings
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml robustcore._robustcore
 
@@ -78,10 +81,10 @@ wheel: .venv/.release ## an abi3 wheel (manylinux on Linux) and an sdist, in dis
 	$(MATURIN) sdist --out dist
 
 clean: ## remove all that was built in this checkout
-	rm -rf .venv target dist $(EXTENSION)
+	rm -rf .venv .venv-lowest target dist $(EXTENSION)
 
 $(EXTENSION): $(RUST_SOURCES) .venv/.build
-	$(MATURIN) develop --release --locked --group build
+	$(STABLE_ABI) $(MATURIN) develop --release --locked --group build
 	touch $@
 
 .venv/.build: pyproject.toml

@@ -37,7 +37,7 @@ jobs:
           python -m pip install --only-binary :all: dist/*.whl
           cd "$RUNNER_TEMP"
           python "$GITHUB_WORKSPACE/.ci/main_job.py"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist-${{ matrix.os }}
           path: ${{ matrix.os == 'ubuntu-24.04' && 'dist/*' || 'dist/*.whl' }}
@@ -50,7 +50,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v8
         with:
           path: dist
           merge-multiple: true
