@@ -5,9 +5,11 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -16,7 +18,8 @@ from robustcore._files import write_csv
 from robustcore.cli import main
 from robustcore.shift import fit_line
 
-duckdb = pytest.importorskip("duckdb")
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
 
 X = np.random.default_rng(0).normal([1700, 0, 5], [80, 1, 1], (40, 3)).round(2)
 X[[7, 21]] *= 1000
@@ -24,6 +27,7 @@ FIT = fit_mean(X)
 MEAN = dict(zip(["mass", "tilt", "age"], FIT.mean, strict=True))
 LINES = ["id,mass,tilt,age", *(f"s{i},{a},{b},{c}" for i, (a, b, c) in enumerate(X))]
 CLEAN = "\n".join(LINES) + "\n"
+FRAME = pd.read_csv(io.StringIO(CLEAN))
 NUMBERS = "".join(line.split(",", 1)[1] + "\n" for line in LINES)
 GROUPED = "id;mass;tilt;age\n" + "".join(f"s;{a:,};{b:,};{c:,}\n" for a, b, c in X.tolist())
 
@@ -87,6 +91,10 @@ SAME_TABLE = {
     "one total": CLEAN + f"Sum,{X[:, 0].sum():.2f},,\n",
     "footnote": NUMBERS + "\nMeasured in May\n",
     "totals": CLEAN + "Total,{:.2f},{:.2f},{:.2f}\n".format(*X.sum(axis=0)),
+    "rounded totals, and a mean": CLEAN + f"Total,{X[:, 0].sum():.0f},,{X[:, 2].mean():.1f}\n",
+    "line breaks in a cell": CLEAN.replace("s3,", '"s\n""3"", b",'),
+    "quotes within a line": CLEAN.replace("s3,", '"s" 3,').replace("s4,", 's 4",'),
+    "true minus signs": CLEAN.replace("-", "\u2212"),
     "thousands": GROUPED,
     "thousands, decimal commas": GROUPED.translate(str.maketrans(",.", ".,")),
     "row labels": "".join(f"{i or ''},{line}\n" for i, line in enumerate(LINES)),
@@ -128,6 +136,8 @@ def test_columns_without_names_are_numbered(output, first):
         (",0\n0,1.5\n1,2.5\n", [], {"0": 2}),
         (",0\nx,1.5\ny,2.5\n", [], {"0": 2}),
         (",0,1\n0,5,7\n1,3,9\n", [], {"0": 4, "1": 8}),
+        ('n,a\n"Li, J",1.125\n"Wu, K",2.125\n', [], {"a": 1.625}),
+        ("a  b\n1   5\n3  7\n", ["--delimiter", " "], {"a": 2, "b": 6}),
         ("a\n1,5\n2,5\n", ["--decimal", "comma"], {"a": 2}),
         ('a,b\n"1,5",1\n"2,5",3\n', ["--decimal", "comma"], {"a": 2, "b": 2}),
         ("a\n1 500\n2 500\n", ["--delimiter", ";"], {"a": 2000}),
@@ -145,7 +155,12 @@ UNCLEAR = {
     "line 4, column 'a'": "a\n1\n\noops\n2\n",
     "line 2, column 'b': '$1.50'": "a,b\n1,$1.50\n2,$2.50\n",
     "line 6 has more cells": with_line(6, "s,1,2,3,4"),
-    "line 30002 has more|Line: 30002": "a,b\n" + "1.5,2\n" * 30_000 + "1,2,3\n",
+    "line 30002 has more": "a,b\n" + "1.5,2\n" * 30_000 + "1,2,3\n",
+    "line 30002 leaves a quote open": "a,b\n" + "1.5,2\n" * 30_000 + '"1,2\n' + "1.5,2\n" * 9,
+    "line 4 leaves a quote open": CLEAN.replace("s2,", '"s2,').replace("s9,", '"s9,'),
+    "line 41 leaves a quote open": with_line(41, '"s,1,2,3'),
+    "100,001 columns are more than the 100,000": "1," * 100_000 + "1\n",
+    "line 2 has far more cells": "a\n" + "," * 90_000 + "\n1" * 1000,
     "--decimal": "a;b\n1,234;5\n2,345;6\n",
     "--header or --no-header": "2019,2020,2021\n1.5,2,3\n4,5,7\n",
     "counts up from 2000": "land,2000,2005,2010\nx,1990,2100,2300\ny,1800,2000,2500\n",
@@ -160,8 +175,7 @@ UNCLEAR = {
 
 @pytest.mark.parametrize(("words", "content"), UNCLEAR.items(), ids=UNCLEAR)
 def test_an_unclear_file_is_refused_with_its_cause(refusal, words, content):
-    message = refusal("mean", saved(content))
-    assert any(wording in message for wording in words.split("|")), message
+    assert words in refusal("mean", saved(content))
 
 
 def test_the_decimal_mark_can_be_stated(output):
@@ -209,30 +223,141 @@ def test_a_name_is_only_a_name(output, name):
     assert output("mean", name, "--json")["mean"] == pytest.approx(MEAN)
 
 
-def test_duckdb_is_confined_to_its_copy(tmp_path):
-    from robustcore.cli._database import database
+def test_rows_that_quotes_may_have_swallowed_are_pointed_out(output):
+    dittos = saved(CLEAN.replace("s2,", '",').replace("s3,", '",'))
+    assert "quotes join lines 4 to 5" in output("mean", dittos)
 
-    (tmp_path / "own").mkdir()
-    with database(tmp_path / "own" / "table", 0) as db:
-        assert db.sql("SELECT current_setting('autoinstall_known_extensions')").fetchall() == [(0,)]
-        with pytest.raises(duckdb.PermissionException):
-            db.execute("FROM read_csv(?)", [str(tmp_path / saved(CLEAN))])
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_gene_table_takes_little_memory():
+    counts = np.random.default_rng(0).poisson(50, (6, 22_000))
+    pd.DataFrame(counts).add_prefix("gene").to_csv("t.csv", index=False)
+    # In a process of its own, the peak is this table's.
+    code = (
+        "import sys; from robustcore.cli import main\n"
+        "main(['mean', 't.csv', '--json', '--eps', '0'])\n"
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0], file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert_allclose(list(json.loads(done.stdout)["mean"].values()), counts.mean(axis=0))
+    assert int(done.stderr) < 500_000  # kB
+
+
+def test_a_long_name_is_shortened_only_in_text(output):
+    names = [f"How {'very ' * 30}{word} {'much ' * 30}is it?" for word in ("good", "bad")]
+    saved(",".join(names) + ",c\n1,2,7\n3,4,9\n")
+    table = output("mean", "t.csv").split("\n\n")[0].splitlines()
+    assert [line.split()[-1] for line in table] == ["mean", "2", "3", "8"]
+    assert max(map(len, table)) < 60
+    assert list(output("mean", "t.csv", "--json")["mean"]) == [*names, "c"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "warned"),
+    [
+        ("Date", 45000, True),
+        ("order_date", 45000, True),
+        ("shipDate", 45000.5, True),
+        ("updates", 45000, False),
+        ("days", 3, False),
+    ],
+)
+def test_day_numbers_that_are_named_like_dates_are_doubted(capsys, name, first, warned):
+    with warnings.catch_warnings():
+        warnings.simplefilter("always")
+        assert main(["mean", saved(f"{name},b\n{first},1\n{first + 9},2\n")]) == 0
+    assert (f"{name!r} looks like a spreadsheet's dates" in capsys.readouterr().err) == warned
 
 
 def test_parquet_with_text_lists_and_nulls(output, refusal):
-    rows = f"FROM read_csv('{saved(CLEAN)}')"
-    duckdb.sql(
-        f"COPY (SELECT id, mass::DECIMAL(12, 2) AS mass, [tilt, age] AS v {rows}) TO 't.parquet'"
-    )
+    mass = pa.array(map(str, X[:, 0])).cast(pa.decimal128(12, 2))
+    pq.write_table(pa.table({"id": FRAME["id"], "mass": mass, "v": list(X[:, 1:])}), "t.parquet")
     report = output("mean", "t.parquet", "--json")
     assert report["mean"] == pytest.approx(
         dict(zip(["mass", "v[0]", "v[1]"], FIT.mean, strict=True))
     )
     assert report["skipped_columns"] == {"id": "text"}
-    duckdb.sql("COPY (VALUES (1, [2]), (NULL, [9]), (3, [4]), (2, [3]), (9, NULL)) TO 'n.parquet'")
-    assert list(output("mean", "n.parquet", "--json")["mean"].values()) == [2, 3]
+    holes = {"a": [1, None, 3, 2, 9], "v": [[2], [9], [4], [3], None], "w": [[1], [], [], [], []]}
+    pq.write_table(pa.table(holes), "n.parquet")
+    assert "lists of 0 to 1 numbers" in refusal("mean", "n.parquet")
+    assert output("mean", "n.parquet", "--json", "--exclude", "w")["mean"] == {"a": 2, "v[0]": 3}
     assert "holds text" in refusal("mean", "t.parquet", "--columns", "id")
     assert "bad.parquet" in refusal("mean", saved(CLEAN, "bad.parquet"))
+
+
+def test_what_pandas_stores_as_integers_is_not_averaged(output):
+    frame = FRAME.assign(
+        serial=np.arange(40) ** 2,
+        wait=pd.to_timedelta(np.arange(40), "s"),
+        month=pd.period_range("2020-01", periods=40, freq="M"),
+    )
+    frame.set_index("serial").to_parquet("t.parquet")
+    report = output("mean", "t.parquet", "--json", "--rows", "rows.csv")
+    assert report["mean"] == pytest.approx(MEAN)
+    assert report["skipped_columns"].keys() == {"id", "serial", "wait", "month"}
+    assert pd.read_csv("rows.csv")["serial"].tolist() == frame["serial"].tolist()
+
+
+def test_a_folder_of_parts_is_one_table(output, refusal):
+    for k in range(20):
+        Path(folder := f"t/half={k // 10}").mkdir(parents=True, exist_ok=True)
+        FRAME[2 * k : 2 * k + 2].to_parquet(f"{folder}/part.{k + 5}.parquet")
+    saved("", "t/_SUCCESS"), saved("", "t/half=0/.part.5.parquet.crc"), saved("", "t/README.md")
+    report = output("mean", "t", "--json")
+    assert report["mean"] == pytest.approx(MEAN)
+    assert (report["outliers"], list(report["skipped_columns"])) == ([7, 21], ["id", "half"])
+    FRAME.drop(columns="age").to_parquet("t/half=1/z.parquet")
+    assert "z.parquet has the column 'age'" in refusal("mean", "t")
+    saved("cut", "t/half=1/z.parquet")
+    assert "z.parquet is not readable" in refusal("mean", "t")
+    Path("t/_delta_log").mkdir()
+    assert "Delta" in refusal("mean", "t")
+
+
+def test_parts_may_differ_in_the_type_of_a_number(output):
+    Path("t").mkdir()
+    for k, column in enumerate([[1], [2.5], [None], [2.5]]):
+        pq.write_table(pa.table({"a": column}), f"t/{k}.parquet")
+    assert output("mean", "t", "--json", "--eps", "0")["mean"] == {"a": 2}
+
+
+def test_a_workbook(output, refusal):
+    with pd.ExcelWriter("t.xlsx", engine="xlsxwriter") as book:
+        book.book.add_worksheet("Cover").write_row(0, 0, ["Year", 2024])
+        dated = FRAME.assign(day=pd.date_range("2024-01-01", periods=40))
+        dated.to_excel(book, sheet_name="Data", startrow=3, startcol=1, index=False)
+        book.sheets["Data"].write("B2", "Samples, by mass")
+        book.sheets["Data"].write_row("B45", ["Total", *X.sum(axis=0)])
+        pd.DataFrame({"a": [1.125, 2.125]}).to_excel(book, sheet_name="Small")
+        pd.DataFrame({"a": [1.125, "2,125"]}).to_excel(book, sheet_name="Typed", startrow=2)
+        book.book.add_worksheet("Blank")
+    report = output("mean", "t.xlsx", "--json")
+    assert report["mean"] == pytest.approx(MEAN)
+    assert (report["n_rows"], list(report["skipped_columns"])) == (40, ["id", "day"])
+    assert "read the sheet 'Data'" in report["notes"][0] and "line 45" in report["notes"][-1]
+    assert output("mean", "t.xlsx", "--json", "--sheet", "Small")["mean"] == {"a": 1.625}
+    typed = ["mean", "t.xlsx", "--sheet", "Typed"]
+    assert "line 5, column 'a': '2,125'" in refusal(*typed)
+    assert output(*typed, "--json", "--decimal", "comma")["mean"] == {"a": 1.625}
+    assert "is empty" in refusal("mean", "t.xlsx", "--sheet", "Blank")
+    assert "--sheet takes 'Cover', 'Data'" in refusal("mean", "t.xlsx", "--sheet", "Nope")
+
+
+def test_json_lines(output, refusal):
+    records = [{"id": "s", "at": {"mass": str(a)}, "v": [b, c]} for a, b, c in X.tolist()]
+    records[3] = dict(reversed(records[3].items()), remark="late key")
+    text = "\n\n".join(map(json.dumps, records))
+    report = output("mean", saved(text, "t.jsonl"), "--json")
+    assert report["mean"] == pytest.approx(
+        dict(zip(["at.mass", "v[0]", "v[1]"], FIT.mean, strict=True))
+    )
+    assert report["outliers"] == [7, 21]
+    assert list(output("mean", "t.jsonl", "--json", "--exclude", "v")["mean"]) == ["at.mass"]
+    holes = '{"a": NaN}\n{"a": 1}\n{"a": 2}\n{"a": 3}\n{"a": null}\n'
+    report = output("mean", saved(holes, "t.jsonl"), "--json")
+    assert (report["mean"], report["outliers"]) == ({"a": 2}, [0, 4])
+    assert "line 79 is not JSON" in refusal("mean", saved(text[:-3], "t.jsonl"))
+    assert "a line of its own" in refusal("mean", saved(json.dumps(records), "t.jsonl"))
 
 
 def test_numpy_files(output, refusal):
@@ -301,7 +426,10 @@ def test_an_interrupted_output_leaves_the_old_file(tmp_path):
     ("argv", "words"),
     [
         ("mean absent.csv", "absent.csv: No such file"),
-        ("mean t.xlsx", "cannot read .xlsx"),
+        ("mean t.pkl", "cannot read .pkl"),
+        ("mean t.csv --format xlsx", "not a readable workbook"),
+        ("mean t.csv --sheet A", "--sheet is for xlsx"),
+        ("mean .", "holds no Parquet files"),
         ("mean t.csv --eps 0.7", "eps must lie in"),
         ("mean t.csv --columns mas", "there are 'mass'"),
         ("mean t.csv --rows nowhere/r.csv", "folder does not exist"),

@@ -25,7 +25,7 @@ MODULES = ["robustcore"] + [
 ]
 # For each extra: the package that it brings, and a use of it.
 EXTRAS = {
-    "cli": ("duckdb", "from robustcore.cli import main; sys.exit(main(['mean', 'rows.csv']))"),
+    "cli": ("pyarrow", "from robustcore.cli import main; sys.exit(main(['mean', 'rows.csv']))"),
     "flower": ("flwr", "import robustcore.flower"),
     "plot": ("matplotlib", "robustcore.fit_mean([[0.0], [1.0], [2.0]]).plot()"),
     "sklearn": ("sklearn", "import robustcore.sklearn"),

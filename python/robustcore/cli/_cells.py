@@ -1,27 +1,24 @@
-"""Split text into cells, and say what each cell holds. DuckDB does the work."""
+"""Say what each cell of a grid of text holds. Arrow does the work, on all cells at once."""
 
-import csv
 from enum import IntEnum
-from itertools import islice
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from robustcore.cli._database import FILE, duckdb
+from robustcore._extras import needs_extra
+from robustcore.cli._records import Records
+from robustcore.cli._sheet import check_width
 
-_MISSING = ("na", "n/a", "#n/a", "<na>", "null", "none", "-", "?", ".", "\\n")
+with needs_extra("cli"):
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+_MISSING = r"[-+]?nan|na|#?n/a|<na>|null|none|[-?.\x{2013}\x{2014}]|\\n"
 # Digits with nothing but signs, currency, percent and marks around them, such as $1.50 or (12).
-_ORNATE = r"[-+(\p{Sc}\pZ]*\d+([,'\pZ]\d{2,3})*([.,]\d+)?[-%)\p{Sc}\pZ]*"
-_SAMPLE_ROWS = 100
-_LONGEST_LINE = 1 << 24
-# Told nothing, DuckDB may drop rows that it takes for titles or comments. So it keeps every row,
-# and pads the short ones.
-_ROWS = (
-    f"read_csv({FILE}, delim = ?, quote = '\"', header = false, comment = '', "
-    "null_padding = true, all_varchar = true, parallel = false, hive_partitioning = false, "
-    f"max_line_size = {_LONGEST_LINE}, buffer_size = {2 * _LONGEST_LINE})"
-)
+_ORNATE = r"[-+(\p{Sc}\pZ]*\d+([.,'\pZ]\d{3}|,\d\d)*([.,]\d+)?[-%)\p{Sc}\pZ]*"
+_THOUSANDS = "'\u2019 \u00a0\u2009\u202f"
+_BATCH_CELLS = 1 << 16
+# Short rows are padded to the longest. The padding may take this many cells more than the file has.
+_MOST_PADDING = 1 << 26
 
 
 class Kind(IntEnum):
@@ -34,115 +31,88 @@ class Kind(IntEnum):
 
 
 class Cells:
-    """A grid of text, with `values` and `kinds` of the same shape."""
+    """A grid of text, with `values` and `kinds` of its shape, and each row's line in `lines`.
 
-    def __init__(self, db: Any, file: Path, delimiter: str | None, decimal: str | None) -> None:
-        self._db, self._file = db, file
-        db.execute(r"CREATE MACRO tidy(c) AS nullif(trim(c, ' ' || chr(9) || chr(160)), '')")
-        for mark, point, group in (("point", ".", ","), ("comma", ",", ".")):
-            db.execute(f"CREATE MACRO with_{mark}(c) AS {_number(point, group)}")
-        self.delimiter = delimiter or self._detect_delimiter(decimal)
-        # One long column, row after row, since DuckDB is slow to plan for thousands of columns.
-        flat = f"SELECT unnest([*COLUMNS(*)]) AS c FROM {_ROWS}"
-        db.execute(f"CREATE TABLE cells AS SELECT tidy(c) AS c FROM ({flat})", [self.delimiter])
-        self._width = len(db.execute(f"DESCRIBE FROM {_ROWS}", [self.delimiter]).fetchall())
+    `delimiter` is None for a file with numbers of its own, which say nothing of its text's marks.
+    """
 
-        self.values = self._each(f"with_{decimal or 'point'}(c)", np.nan)
+    def __init__(self, records: Records, delimiter: str | None, decimal: str | None) -> None:
+        self.delimiter = delimiter
+        self._text, self.lines = _gathered(records)
+        self._width = len(self._text) // len(self.lines)
+        values, ambiguous = self._read(decimal)
+        kinds, unread = np.full(len(values), Kind.NUMBER, np.int8), np.isnan(values)
+        found = [_is(self._text.filter(unread), pattern) for pattern in ("", _MISSING, _ORNATE)]
+        kinds[unread] = np.select(found, [Kind.BLANK, Kind.MISSING, Kind.ORNATE], Kind.WORD)
+        if (kinds == Kind.BLANK).all():
+            raise ValueError("the file is empty")
+        self.values, self.kinds = values.reshape(-1, self._width), kinds.reshape(-1, self._width)
         #: Where the file's decimal mark is unclear and matters.
-        self.ambiguous = np.zeros(self.values.shape, bool)
-        if decimal is None and (
-            self.delimiter == ";" or self._each("contains(c, ',')", False).any()
-        ):
-            decimal = self._detect_decimal()
-        self.kinds = self._each(_kind(decimal or "point"), Kind.BLANK)
+        self.ambiguous = ambiguous.reshape(-1, self._width)
 
     def row(self, i: int) -> list[str]:
-        return self._texts(f"rowid // {self._width} = {i}")
+        return self._text.slice(i * self._width, self._width).to_pylist()
 
     def column(self, j: int, rows: np.ndarray) -> list[str]:
-        cells = self._texts(f"rowid % {self._width} = {j}")
-        return [cells[i] for i in rows]
+        return self._text.take(rows * self._width + j).to_pylist()
 
-    def spaced_numbers(self) -> np.ndarray:
-        """Where a number has plain spaces in it, which might rather separate columns."""
-        return self._each("contains(c, ' ')", False) & (self.kinds == Kind.NUMBER)
-
-    def line(self, i: int) -> int:
-        """The line of the file on which row `i` ends. Only a single column keeps empty lines."""
-        with self._file.open(encoding="utf-8", newline="") as file:
-            reader = csv.reader(file, delimiter=self.delimiter)
-            lines = (reader.line_num for cells in reader if cells or self._width == 1)
-            try:
-                return next(islice(lines, i, None), i + 1)
-            except csv.Error:
-                return i + 1
-
-    def _texts(self, condition: str) -> list[str]:
-        return [c or "" for (c,) in self._db.execute(f"FROM cells WHERE {condition}").fetchall()]
-
-    def _each(self, expression: str, if_null: float) -> np.ndarray:
-        """`expression` of every cell `c`."""
-        values = self._db.execute(f"SELECT {expression} AS v FROM cells").fetchnumpy()["v"]
-        return np.ma.filled(values, if_null).reshape(-1, self._width)
-
-    def _detect_delimiter(self, decimal: str | None) -> str:
-        """The delimiter under which the first rows hold the greatest share of numbers.
-
-        DuckDB's own choice is that which gives most columns, and so splits at decimal commas.
-        """
-        delimiters = [",", ";", "\t", "|"]
-        if decimal == "comma":
-            with self._file.open(encoding="utf-8") as file:
-                # Only quotes let a comma serve as both.
-                if not any('"' in line for line in file):
-                    delimiters.remove(",")
-        return max(delimiters, key=self._share_of_numbers)
-
-    def _share_of_numbers(self, delimiter: str) -> float:
-        query = (
-            "SELECT avg((coalesce(with_point(tidy(c)), with_comma(tidy(c))) IS NOT NULL)::INT) "
-            "FROM (SELECT unnest(cells) AS c FROM ("
-            f"SELECT [*COLUMNS(*)] AS cells FROM {_ROWS} LIMIT {_SAMPLE_ROWS}) "
-            "WHERE len(cells) > 1) WHERE c IS NOT NULL"
-        )
-        try:
-            return self._db.execute(query, [delimiter]).fetchone()[0] or 0.0
-        except duckdb.InvalidInputException:
-            return 0.0
-
-    def _detect_decimal(self) -> str:
-        """The mark under which more cells are numbers. In a tie, 1,234 has two readings."""
-        other = self._each("with_comma(c)", np.nan)
-        gain = np.isnan(self.values).sum() - np.isnan(other).sum()
-        if gain > 0:
-            self.values = other
-            return "comma"
-        if gain == 0:
-            self.ambiguous = (self.values != other) & ~np.isnan(self.values)
-        return "point"
+    def _read(self, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """Values by the mark under which more cells are numbers. In a tie, 1,234 is ambiguous."""
+        values = _numbers(self._text, *(",." if decimal == "comma" else ".,"))
+        nowhere = np.zeros(len(values), bool)
+        if decimal:
+            return values, nowhere
+        commas = pc.match_substring(self._text, ",").to_numpy(zero_copy_only=False, writable=True)
+        commas[commas] = ~np.isnan(_numbers(self._text.filter(commas), ",", "."))
+        if self.delimiter is None or not (self.delimiter == ";" or commas.any()):
+            return values, commas
+        other = _numbers(self._text, ",", ".")
+        if gain := np.isnan(values).sum() - np.isnan(other).sum():
+            return other if gain > 0 else values, nowhere
+        return values, (values != other) & ~np.isnan(values)
 
 
-def _number(point: str, group: str) -> str:
-    """SQL for the value of the text `c`, whose thousands may be set off by `group` or spaces."""
-    marks = rf"[{group}''\x{{2019}}\pZ]"
-    grouped = rf"[-+\x{{2212}}]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{point}]\d*)?"
-    digits = f"replace(replace({{}}, '{point}', '.'), chr(8722), '-')"
-    ungrouped = f"regexp_replace(c, '{marks}', '', 'g')"
-    return (
-        f"coalesce(CASE WHEN NOT contains(c, '{group}') AND NOT contains(c, '_') "
-        f"THEN try_cast({digits.format('c')} AS DOUBLE) END, "
-        f"CASE WHEN regexp_full_match(c, '{grouped}') "
-        f"THEN try_cast({digits.format(ungrouped)} AS DOUBLE) "
-        "WHEN lower(c) = 'true' THEN 1 WHEN lower(c) = 'false' THEN 0 END)"
-    )
+def _gathered(records: Records) -> tuple[pa.Array, list[int]]:
+    """All cells in one array, row after row, since work by the column is slow on wide tables."""
+    lines, batches, batch, held = [], [], [], 0
+    kind = pa.large_list(pa.large_string())
+    for line, row in records:
+        check_width(len(row))
+        lines.append(line)
+        batch.append(row)
+        # Python's strings take several times the memory of Arrow's, so few are held at a time.
+        if (held := held + len(row)) > _BATCH_CELLS:
+            batches, batch, held = [*batches, pa.array(batch, kind)], [], 0
+    cells = pa.concat_arrays([*batches, pa.array(batch, kind)])
+    del batches
+    lengths = pc.list_value_length(cells).to_numpy()
+    width = int(lengths.max(initial=1))
+    if width * len(cells) > 2 * lengths.sum() + _MOST_PADDING:
+        raise ValueError(f"line {lines[lengths.argmax()]} has far more cells than most")
+    cells = cells.take(np.argsort(lines))
+    cells = pc.list_slice(cells, 0, width, return_fixed_size_list=True).flatten().fill_null("")
+    return pc.utf8_trim_whitespace(cells), sorted(lines)
 
 
-def _kind(decimal: str) -> str:
-    """SQL for the `Kind` of the text `c`."""
-    missing, ornate = ", ".join(f"'{word}'" for word in _MISSING), _ORNATE.replace("'", "''")
-    return (
-        f"(CASE WHEN c IS NULL THEN {Kind.BLANK} WHEN lower(c) = 'nan' THEN {Kind.MISSING} "
-        f"WHEN with_{decimal}(c) IS NOT NULL THEN {Kind.NUMBER} "
-        f"WHEN lower(c) IN ({missing}) THEN {Kind.MISSING} "
-        f"WHEN regexp_full_match(c, '{ornate}') THEN {Kind.ORNATE} ELSE {Kind.WORD} END)::TINYINT"
-    )
+def _is(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, f"(?i)^({pattern})$").to_numpy(zero_copy_only=False)
+
+
+def _numbers(text: pa.Array, point: str, group: str) -> np.ndarray:
+    """The value of each cell, or NaN. Thousands may be set off by `group`, spaces or quotes."""
+    fraction, values = rf"([{point}]\d*)?", np.full(len(text), np.nan)
+    plain = rf"((\d+{fraction}|[{point}]\d+)(e[-+]?\d+)?|inf|infinity)"
+    grouped = rf"[1-9]\d{{0,2}}([{group}{_THOUSANDS}]\d{{3}})+{fraction}"
+    respelt = dict.fromkeys(group + _THOUSANDS, "") | {"\u2212": "-", point: "."}
+    # The common case comes first, so that the other costs nothing where there is none.
+    for pattern, spellings in (
+        (f"[-+]?{plain}", {} if point == "." else {point: "."}),
+        (f"[-+\u2212]?({plain}|{grouped})", respelt),
+    ):
+        found = _is(text, pattern)
+        digits, text = text.filter(found), text.filter(~found)
+        for old, new in spellings.items():
+            digits = pc.replace_substring(digits, old, new)
+        values[np.flatnonzero(np.isnan(values))[found]] = digits.cast(pa.float64())
+    values[np.isnan(values)] = np.select([_is(text, "true"), _is(text, "false")], [1, 0], np.nan)
+    return values

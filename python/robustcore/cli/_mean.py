@@ -13,7 +13,7 @@ from robustcore._arrays import as_table, tolerated_non_finite
 from robustcore._files import aligned, json_text, printable, write_csv
 from robustcore.cli import _read
 from robustcore.cli._outputs import check_outputs, saved_figure
-from robustcore.cli._sheet import Sheet, distinct, listed
+from robustcore.cli._sheet import Sheet, distinct, listed, shortened
 
 # Without --eps, the certificate allows for the removed share, but no less and no more than this.
 _ASSUMED_EPS = (0.05, 0.49)
@@ -23,7 +23,9 @@ _ROWS_SHOWN = 8
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help="CSV, TSV, Parquet, .npy or .npz; - for standard input")
+    add(
+        "file", metavar="FILE", help="text, a workbook, Parquet, .npy or .npz; - for standard input"
+    )
     add("--json", action="store_true", help="print a JSON object")
     add("--rows", metavar="OUT.csv", help="write each row's weight and score")
     add("--plot", metavar="OUT.png", help="draw why rows were removed")
@@ -101,7 +103,8 @@ def _step(step: Step) -> dict[str, Any]:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    yield aligned([("column", "mean"), *((k, f"{v:.8g}") for k, v in report["mean"].items())])
+    names, values = distinct(map(shortened, report["mean"])), report["mean"].values()
+    yield aligned([("column", "mean"), *zip(names, (f"{v:.8g}" for v in values), strict=True)])
     yield ""
     if skipped := report["skipped_columns"]:
         yield printable(f"Skipped columns: {listed(skipped, most=len(skipped))}")

@@ -3,35 +3,40 @@
 import argparse
 import gzip
 import io
-import shutil
+import os
+import re
 import sys
-import tempfile
+import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
-from robustcore._arrays import as_table
 from robustcore._checks import integer
-from robustcore.cli._sheet import Sheet, select
+from robustcore.cli import _records
+from robustcore.cli._numpy import read_array
+from robustcore.cli._sheet import Request, Sheet
 
-FORMATS = ("csv", "tsv", "parquet", "npy", "npz")
-_SUFFIXES = {f".{name}": name for name in FORMATS} | {".pq": "parquet"}
-_FOREIGN_SUFFIXES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".pkl", ".feather", ".h5", ".zip")
+FORMATS = ("csv", "tsv", "xlsx", "jsonl", "parquet", "npy", "npz")
+_SUFFIXES = {f".{name}": name for name in FORMATS} | {".pq": "parquet", ".ndjson": "jsonl"}
+_SUFFIXES |= dict.fromkeys((".xlsm", ".xls", ".ods"), "xlsx")
+_FOREIGN_SUFFIXES = (".json", ".pkl", ".feather", ".h5", ".zip")
+_DAMAGE = (ValueError, TypeError, EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error)
+_DATE_NAME = re.compile(r"(?<![a-z])(date|datum|fecha|day|dob|time|timestamp|datetime)s?(?![a-z])")
+# The years 1927 to 2064, as spreadsheets count days.
+_DAY_NUMBERS = (10_000, 60_000)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file").add_argument
-    names: dict[str, Any] = {"action": "append", "metavar": "A,B"}
+    names: dict[str, Any] = {"action": "append", "default": [], "metavar": "A,B"}
     add("--columns", **names, help="use only these columns; * is a wildcard")
     add("--exclude", **names, help="leave these columns out, such as a numeric id")
     add("--format", choices=FORMATS, help="by default from the file's name, or else csv")
     add("--array", metavar="NAME", help="which array of an .npz file")
+    add("--sheet", metavar="NAME", help="which sheet of a workbook; by default the first table")
     add("--delimiter", metavar="CHAR", help="between cells, or 'tab'; by default detected")
     add("--decimal", choices=("point", "comma"), help="the decimal mark; by default detected")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row holds names")
@@ -40,108 +45,77 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lenient", action="store_true", help="count a word in a numeric column as missing")
 
 
-def read(source: str, options: argparse.Namespace) -> Sheet:
-    """The table in the file `source`, or on standard input if that is "-"."""
-    suffix = Path(source.lower().removesuffix(".gz")).suffix
-    kind = options.format or _SUFFIXES.get(suffix, "csv")
+def read(source: str, options: argparse.Namespace, request: Request | None = None) -> Sheet:
+    """The table in the file or folder `source`, or on standard input if that is "-"."""
     try:
-        if options.format is None and suffix in _FOREIGN_SUFFIXES:
-            raise ValueError(f"cannot read {suffix} files; save it as one of {', '.join(FORMATS)}")
-        _check_options(kind, options)
-        if kind in ("npy", "npz"):
-            return _from_array(_load_array(source, options.array), options)
-        with _opened(source) as stream, tempfile.TemporaryDirectory() as folder:
-            # DuckDB sees only a copy, so it cannot take the user's name for a URL or a pattern.
-            return _through_duckdb(stream, Path(folder) / "table", kind, options)
-    except (
-        ValueError,
-        TypeError,
-        EOFError,
-        zipfile.BadZipFile,
-        gzip.BadGzipFile,
-        zlib.error,
-    ) as error:
+        request = request or Request(options.columns, options.exclude)
+        sheet = _read(source, _format(source, options), options, request)
+    except _DAMAGE as error:
         raise ValueError(f"{'standard input' if source == '-' else source}: {error}") from error
+    _warn_of_dates(sheet)
+    return sheet
 
 
-def _check_options(kind: str, options: argparse.Namespace) -> None:
-    """Refuse an option that would otherwise be ignored, and leave in rows meant to be left out."""
-    integer(options.skip, "--skip")
-    if options.skip and kind not in ("csv", "tsv"):
-        raise ValueError(f"--skip is for text, not for {kind}")
-    if options.array is not None and kind != "npz":
-        raise ValueError(f"--array is for npz, not for {kind}")
+def _format(source: str, options: argparse.Namespace) -> str:
+    suffix = Path(source.lower().removesuffix(".gz")).suffix
+    kind = options.format or ("parquet" if os.path.isdir(source) else _SUFFIXES.get(suffix, "csv"))
+    if options.format is None and suffix in _FOREIGN_SUFFIXES:
+        raise ValueError(f"cannot read {suffix} files; --format takes {', '.join(FORMATS)}")
+    # An option that was ignored would leave in rows that are meant to be left out.
+    if integer(options.skip, "--skip") and kind in ("parquet", "npy", "npz"):
+        raise ValueError(f"--skip is for text and workbooks, not for {kind}")
+    for option, owner in (("array", "npz"), ("sheet", "xlsx")):
+        if getattr(options, option) is not None and kind != owner:
+            raise ValueError(f"--{option} is for {owner}, not for {kind}")
+    return kind
 
 
-@contextmanager
-def _opened(source: str) -> Iterator[Any]:
-    if source == "-":
-        yield sys.stdin.buffer
-        return
-    with gzip.open(source) if source.lower().endswith(".gz") else open(source, "rb") as stream:
-        yield stream
-
-
-def _through_duckdb(stream: Any, copy: Path, kind: str, options: argparse.Namespace) -> Sheet:
-    from robustcore.cli._database import database, read_parquet
-    from robustcore.cli._text import read_text
+def _read(source: str, kind: str, options: argparse.Namespace, request: Request) -> Sheet:
+    if kind in ("npy", "npz"):
+        plain = source != "-" and os.path.isfile(source) and not source.lower().endswith(".gz")
+        return read_array(source if plain else _content(source), options.array, request)
+    # These need the extra.
+    from robustcore.cli._cells import Cells
+    from robustcore.cli._layout import Layout
+    from robustcore.cli._parquet import read_parquet
 
     if kind == "parquet":
-        with copy.open("wb") as file:
-            shutil.copyfileobj(stream, file)
+        return read_parquet(Path(source) if os.path.isdir(source) else _content(source), request)
+    notes: list[str] = []
+    skip, decimal, header, delimiter = options.skip, options.decimal, options.header, None
+    if kind == "xlsx":
+        records = _records.workbook(_content(source), options.sheet, skip, decimal, notes)
+    elif kind == "jsonl":
+        records, header = _records.json_lines(_lines(source, options.encoding), skip, decimal), True
     else:
-        _copy_text(stream, copy, options)
-    with database(copy, options.skip) as db:
-        return read_parquet(db, options) if kind == "parquet" else read_text(db, copy, options)
+        lines = _lines(source, options.encoding)
+        delimiter = _records.delimiter(lines, skip, options.delimiter, decimal)
+        records = _records.delimited(lines, delimiter, skip, notes)
+    return Layout(Cells(records, delimiter, decimal), header, notes).sheet(request, options.lenient)
 
 
-def _copy_text(stream: Any, copy: Path, options: argparse.Namespace) -> None:
-    """Write `stream` again as UTF-8, with plain line ends."""
+def _content(source: str) -> io.BytesIO:
+    content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+    return io.BytesIO(gzip.decompress(content) if source.lower().endswith(".gz") else content)
+
+
+def _lines(source: str, encoding: str) -> list[str]:
     try:
-        text = io.TextIOWrapper(stream, options.encoding)
-        with copy.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(line for k, line in enumerate(text) if k >= options.skip)
-        text.detach()
+        return io.TextIOWrapper(_content(source), encoding).readlines()
     except UnicodeError as error:
         raise ValueError(
             "not text in the expected encoding; pass --encoding (such as cp1252 or utf-16), or "
             f"--format if it is not text ({error})"
         ) from error
     except LookupError as error:
-        raise ValueError(f"--encoding {options.encoding} is not a text encoding") from error
+        raise ValueError(f"--encoding {encoding} is not a text encoding") from error
 
 
-def _load_array(source: str, name: str | None) -> np.ndarray:
-    file: Any = source
-    if not Path(source).is_file() or source == "-" or source.lower().endswith(".gz"):
-        with _opened(source) as stream:
-            file = io.BytesIO(stream.read())
-    try:
-        loaded = np.load(file, mmap_mode="r" if file is source else None, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded
-        with loaded:
-            if name in loaded or (name is None and len(loaded) == 1):
-                return loaded[name or loaded.files[0]]
-    except ValueError as error:
-        if "pickle" in str(error) or "Python objects" in str(error):
-            raise ValueError("not a NumPy array of numbers; pickles are never loaded") from error
-        raise
-    except (SyntaxError, TokenError, RuntimeError) as error:
-        # NumPy parses the header as Python, and zipfile refuses a password or a rare compression.
-        raise ValueError(f"not a readable NumPy file ({error})") from error
-    if not loaded.files:
-        raise ValueError("the file holds no array")
-    raise ValueError(f"choose one of its arrays with --array: {', '.join(loaded.files)}")
-
-
-def _from_array(array: np.ndarray, options: argparse.Namespace) -> Sheet:
-    if np.ndim(array) == 0:
-        raise ValueError("the array has no rows")
-    X = as_table(array, name="the array").view()
-    names = list(map(str, range(X.shape[1])))
-    chosen = select(names, {}, options.columns, options.exclude)
-    # Taking columns copies, so leave a mapped file whole if that will do.
-    whole = chosen.used == list(range(len(names)))
-    labels = {names[j]: X[:, j].tolist() for j in chosen.labels}
-    return Sheet([names[j] for j in chosen.used], X if whole else X[:, chosen.used], labels)
+def _warn_of_dates(sheet: Sheet) -> None:
+    low, high = _DAY_NUMBERS
+    for j, name in enumerate(sheet.names):
+        if _DATE_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()):
+            days = sheet.X[np.isfinite(sheet.X[:, j]), j]
+            if 2 * np.sum((low < days) & (days < high)) > len(days):
+                message = f"column {name!r} looks like a spreadsheet's dates, and counts as numbers"
+                warnings.warn(f"{message}; --exclude leaves it out", stacklevel=1)

@@ -2,11 +2,16 @@
 
 import difflib
 import fnmatch
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+
+MOST_COLUMNS = 100_000
+_LONGEST_NAME = 40
+_ENTRY = re.compile(r"(\[\d+\])+$")
 
 
 @dataclass
@@ -32,32 +37,43 @@ class Selection:
     skipped: dict[str, str]
 
 
-def select(
-    names: Sequence[str],
-    unfit: dict[int, str],
-    columns: list[str] | None,
-    exclude: list[str] | None,
-) -> Selection:
-    """Apply --columns and --exclude. `unfit` says why some columns would be skipped by default."""
-    excluded = _matches(names, exclude or [])
-    chosen = _matches(names, columns) if columns else range(len(names))
-    wanted = [j for j in chosen if j not in excluded]
-    skipped = {} if columns else {j: unfit[j] for j in wanted if j in unfit}
-    used = [j for j in wanted if j not in skipped]
-    reasons = {names[j]: why for j, why in skipped.items()}
-    if not used:
-        raise NoNumbers(
-            f"no column of numbers{': found ' if reasons else ' is left'}{listed(reasons)}"
+@dataclass(frozen=True)
+class Request:
+    """The columns that the user asked for."""
+
+    columns: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+
+    def select(self, names: Sequence[str], unfit: dict[int, str], advice: str = "") -> Selection:
+        """`unfit` says why some columns would be skipped by default."""
+        excluded = matches(names, self.exclude)
+        chosen = matches(names, self.columns) if self.columns else range(len(names))
+        wanted = [j for j in chosen if j not in excluded]
+        skipped = {} if self.columns else {j: unfit[j] for j in wanted if j in unfit}
+        used = [j for j in wanted if j not in skipped]
+        reasons = {names[j]: why for j, why in skipped.items()}
+        if not used:
+            found = f": found {listed(reasons)}" if reasons else " is left"
+            raise ValueError(f"no column of numbers{found}{advice}")
+        return Selection(used, sorted({*unfit, *excluded} - set(used)), reasons)
+
+
+def check_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise ValueError(
+            f"{columns:,} columns are more than the {MOST_COLUMNS:,} that can be read from this "
+            "format; save the table as .npy"
         )
-    return Selection(used, sorted({*unfit, *excluded} - set(used)), reasons)
 
 
-class NoNumbers(ValueError):
-    """No column is left to average."""
+def shortened(name: str) -> str:
+    """`name` for a terminal. Long names tend to differ at one end, so the middle goes."""
+    half = _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}...{name[2 - half :]}"
 
 
 def listed(skipped: dict[str, str], most: int = 8) -> str:
-    names = [f"{name[:60]} ({why})" for name, why in skipped.items()]
+    names = [f"{shortened(name)} ({why})" for name, why in skipped.items()]
     more = [f"and {len(names) - most} more"] if len(names) > most else []
     return ", ".join(names[:most] + more)
 
@@ -75,7 +91,7 @@ def distinct(names: Iterable[str]) -> list[str]:
     return result
 
 
-def _matches(names: Sequence[str], requests: list[str]) -> dict[int, None]:
+def matches(names: Sequence[str], requests: Sequence[str]) -> dict[int, None]:
     """The positions that `requests` name, in their order."""
     found: list[int] = []
     for request in requests:
@@ -85,8 +101,9 @@ def _matches(names: Sequence[str], requests: list[str]) -> dict[int, None]:
 
 
 def _match(names: Sequence[str], pattern: str) -> list[int]:
-    if pattern in names:
-        return [names.index(pattern)]
+    # The name of a list stands for its entries.
+    if found := [j for j, name in enumerate(names) if pattern in (name, _ENTRY.sub("", name))]:
+        return found
     wildcard = pattern.casefold().replace("[", "[[]")
     found = [j for j, name in enumerate(names) if fnmatch.fnmatchcase(name.casefold(), wildcard)]
     if not found:

@@ -10,7 +10,7 @@ import numpy as np
 from robustcore._files import aligned, json_text
 from robustcore.cli import _read
 from robustcore.cli._outputs import check_outputs, saved_figure
-from robustcore.cli._sheet import Sheet
+from robustcore.cli._sheet import Sheet, shortened
 
 _FITTED = ("slope", "intercept", "r2")
 
@@ -85,7 +85,7 @@ def _accuracies(sheet: Sheet, models: list[str], whole: int) -> np.ndarray:
 
 
 def _lines(report: dict[str, Any]) -> Iterator[str]:
-    original, shifted = report["columns"]
+    original, shifted = map(shortened, report["columns"])
     level = f"{100 * report['confidence']:g}% interval"
     fitted = [
         (key, f"{report[key]:.4f}", "{:.4f} to {:.4f}".format(*report[f"{key}_interval"]))

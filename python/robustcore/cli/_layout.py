@@ -1,64 +1,50 @@
 """Find the header, the rows and the numeric columns in a grid of text."""
 
-import argparse
 import re
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
 from robustcore.cli._cells import Cells, Kind
-from robustcore.cli._sheet import NoNumbers, Sheet, distinct, select
+from robustcore.cli._sheet import Request, Sheet, distinct
 
 # Titles and notes above a header take no more rows than this.
 _HEADER_WITHIN = 50
 # A row of totals and the summaries below it, such as means, take no more rows than this.
 _TOTALS_WITHIN = 6
+_TOTALS_ROUNDING = 0.005
 _TOTALS_LABEL = re.compile(r"\b(totals?|sum)\b", re.IGNORECASE)
 
 
-def read_text(db: Any, file: Path, options: argparse.Namespace) -> Sheet:
-    delimiter = "\t" if options.delimiter in ("tab", r"\t") else options.delimiter
-    if delimiter is not None and len(delimiter) != 1:
-        raise ValueError(f"--delimiter must be one character or 'tab', not {delimiter!r}")
-    return _Layout(Cells(db, file, delimiter, options.decimal), options).sheet()
+class Layout:
+    """`header` says whether the first row holds names; None leaves that to be found."""
 
-
-class _Layout:
-    def __init__(self, cells: Cells, options: argparse.Namespace) -> None:
-        self.cells, self.options = cells, options
-        self.notes: list[str] = []
+    def __init__(self, cells: Cells, header: bool | None, notes: list[str]) -> None:
+        self.cells, self.notes = cells, notes
         #: The rows of data, by position in the grid.
         self.rows = np.flatnonzero((cells.kinds != Kind.BLANK).any(axis=1))
-        if not len(self.rows):
-            raise ValueError("the file is empty")
-        self.header = self._take_header()
+        self.header = self._take_header(header)
         if not len(self.rows):
             raise ValueError("the table has no rows")
         self.kinds = cells.kinds[self.rows]
         written = self.header or [""] * self.kinds.shape[1]
         # The name made up for a column must not take that of another.
-        spare = (f"unnamed {j}" if str(j) in written else str(j) for j in range(len(written)))
+        taken = set(written)
+        spare = (f"unnamed {j}" if str(j) in taken else str(j) for j in range(len(written)))
         self.names = distinct(name or made for name, made in zip(written, spare, strict=True))
 
-    def sheet(self) -> Sheet:
-        self._refuse_long_rows()
-        try:
-            chosen = select(self.names, self._unfit(), self.options.columns, self.options.exclude)
-        except NoNumbers as error:
-            raise ValueError(f"{error}. If cells are split wrongly, pass --delimiter") from None
+    def sheet(self, request: Request, lenient: bool) -> Sheet:
+        if self.cells.delimiter:
+            self._refuse_long_rows()
+        advice = ". If cells are split wrongly, pass --delimiter" if self.cells.delimiter else ""
+        chosen = request.select(self.names, self._unfit(), advice)
         self._trim_margins(chosen.used)
         used = (self.rows[:, None], chosen.used)
         if (ambiguous := self.cells.ambiguous[used]).any():
-            problem = "could have decimals or thousands; pass --decimal point or --decimal comma"
+            problem = "has an unclear decimal mark; pass --decimal point or --decimal comma"
             self._refuse(ambiguous, chosen.used, problem)
-        if self.options.delimiter is None and self.kinds.shape[1] == 1:
-            spaced = self.cells.spaced_numbers()[used]
-            if spaced.any():
-                problem = "could be one number or several; pass --delimiter ' ' or --delimiter ';'"
-                self._refuse(spaced, chosen.used, problem)
         if (words := self.cells.kinds[used] > Kind.NUMBER).any():
-            if not self.options.lenient:
+            if not lenient:
                 problem = (
                     f"is not a number ({words.sum()} such in all). Correct it, --exclude the "
                     "column, or pass --lenient to leave such rows out"
@@ -78,9 +64,8 @@ class _Layout:
             self.notes,
         )
 
-    def _take_header(self) -> list[str] | None:
+    def _take_header(self, stated: bool | None) -> list[str] | None:
         """The names, if there are any. They and all above them cease to be rows."""
-        stated = self.options.header
         k = self._find_header() if stated is None else 0 if stated else None
         if k is None:
             if stated is None:
@@ -132,7 +117,7 @@ class _Layout:
         if steps[0] > 1 and len(steps) == 1:
             return False
         if first[0] == 0 or len(first) > 3 or first[0] > 1000:
-            line = self._line(self.rows[k])
+            line = self._line(k)
             raise ValueError(
                 f"line {line} counts up from {first[0]:g}, and could be names or data; pass "
                 f"--header{f' --skip {line - 1}' if k else ''} or --no-header"
@@ -165,11 +150,11 @@ class _Layout:
             first = 1
         end = len(is_data) - int(is_data[::-1].argmax())
         if first:
-            self.notes.append(f"line {self._line(self.rows[0])} holds no numbers, and was ignored")
+            self.notes.append(f"line {self._line(0)} holds no numbers, and was ignored")
         last = "the last number"
         for k in range(max(end - _TOTALS_WITHIN, first + 3), end):
             if self._is_total(self.rows[k], values[k], values[first:k], k == end - 1):
-                self.notes.append(f"line {self._line(self.rows[k])} holds totals, and was ignored")
+                self.notes.append(f"line {self._line(k)} holds totals, and was ignored")
                 below, end, last = len(is_data) - k - 1, k, "the totals"
                 break
         else:
@@ -185,10 +170,12 @@ class _Layout:
         if not sums or Kind.WORD not in self.cells.kinds[i]:
             return False
         with np.errstate(all="ignore"):
-            if not np.allclose(np.nansum(above[:, given], axis=0), values[given], 1e-9, 0):
-                return False
+            errors = np.abs(np.nansum(above[:, given], axis=0) / values[given] - 1)
+        # A row that is called a total may be rounded, and may hold means in some columns.
+        if any(map(_TOTALS_LABEL.search, self.cells.row(i))):
+            return bool((errors < _TOTALS_ROUNDING).any())
         # A single sum, or one among the rows, could be chance.
-        return bool(is_last and sums > 1) or any(map(_TOTALS_LABEL.search, self.cells.row(i)))
+        return bool(is_last and sums > 1 and not (errors > 1e-9).any())
 
     def _refuse_long_rows(self) -> None:
         """A cell too many has pushed its neighbours into the wrong columns."""
@@ -198,7 +185,7 @@ class _Layout:
         long = filled[:, width:].any(axis=1)
         if long.any():
             raise ValueError(
-                f"line {self._line(self.rows[long.argmax()])} has more cells than the {width} of "
+                f"line {self._line(long.argmax())} has more cells than the {width} of "
                 f"{'the header' if self.header else 'most rows'}, when split at "
                 f"{self.cells.delimiter!r}. Correct it, or pass --delimiter or --skip"
             )
@@ -207,7 +194,7 @@ class _Layout:
         k, position = divmod(int(at_fault.argmax()), len(columns))
         i, j = self.rows[k], columns[position]
         cell = self.cells.row(i)[j][:60]
-        raise ValueError(f"line {self._line(i)}, column {self.names[j]!r}: {cell!r} {problem}")
+        raise ValueError(f"line {self._line(k)}, column {self.names[j]!r}: {cell!r} {problem}")
 
-    def _line(self, i: int) -> int:
-        return self.cells.line(i) + self.options.skip
+    def _line(self, k: int | np.integer) -> int:
+        return self.cells.lines[self.rows[k]]
