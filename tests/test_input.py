@@ -88,6 +88,69 @@ def test_axis_is_that_of_np_mean(axis, order):
     assert_allclose(rc.coordinate_median(X, axis), X if str(axis) == "()" else np.median(X, axis))
 
 
+@pytest.mark.parametrize("axis", [0, -1, (0, 2), None])
+@pytest.mark.parametrize("order", "CF")
+def test_keepdims_is_that_of_np_mean(axis, order):
+    X = np.random.default_rng(1).normal(size=(5, 4, 3)).astype("f4", order)
+    expected = X.mean(axis=axis, keepdims=True)
+    assert_allclose(plain_mean(X, axis, keepdims=True), expected, atol=1e-6, strict=True)
+
+
+def test_keepdims_keeps_a_frame_a_frame():
+    frame = pd.DataFrame(CELLS, columns=list("abc"))
+    pd.testing.assert_frame_equal(plain_mean(frame, keepdims=True), frame.mean().to_frame().T)
+    pd.testing.assert_frame_equal(
+        plain_mean(frame, 1, keepdims=True), frame.mean(axis=1).to_frame()
+    )
+
+
+def test_bfloat16_is_read_as_float32(estimate):
+    X = (CELLS / 7).astype(pytest.importorskip("ml_dtypes").bfloat16)
+    for form in X, np.asfortranarray(X), list(X), np.repeat(X, 2, axis=1)[:, ::2]:
+        assert_allclose(estimate(form), estimate(X.astype("f4")), rtol=1e-6, strict=True)
+
+
+def test_bfloat16_is_summed_in_higher_precision_and_in_place():
+    X = np.random.default_rng(0).normal(3, 1, size=(40_000, 60))
+    X = X.astype(pytest.importorskip("ml_dtypes").bfloat16)
+    X[5, 5] = np.nan
+    tracemalloc.start()
+    with pytest.warns(RuntimeWarning, match="1 of 40000"):
+        found = plain_mean(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 10
+    assert_allclose(found, np.delete(X.astype(float), 5, axis=0).mean(axis=0), rtol=1e-6)
+    assert rc.fit_mean(X[6:], eps=0).scores.shape == (39_994,)
+
+
+def test_the_classical_estimators_refuse_sparse_rows():
+    for estimate in rc.coordinate_median, rc.geometric_median, rc.trimmed_mean:
+        with pytest.raises(TypeError, match="sparse"):
+            estimate(scipy.sparse.csr_array(CELLS))
+
+
+LABELS = np.arange(40) % 2
+GROUPED = pd.DataFrame(CELLS).groupby(LABELS)
+
+
+@pytest.mark.parametrize(
+    ("X", "options", "names"),
+    [
+        (CELLS, {"sample_weight": LABELS, "method": "que", "eps": 0.1}, "sample_weight.*'que'"),
+        (CELLS, {"reference": CELLS, "method": "filter", "eps": 0.1}, "reference.*'filter'"),
+        (CELLS, {"reference": CELLS, "by": LABELS}, "reference.*by"),
+        (CELLS, {"keepdims": True, "by": LABELS}, "keepdims.*by"),
+        (GROUPED, {"by": LABELS}, "by.*group-by"),
+        (GROUPED, {"axis": 1}, "axis=1.*group-by"),
+        (scipy.sparse.csr_array(CELLS), {"cells": True}, "cells=True.*sparse"),
+    ],
+)
+def test_a_refused_combination_names_both_options(X, options, names):
+    with pytest.raises(ValueError, match=names):
+        rc.robust_mean(X, **options)
+
+
 def test_one_dimension_gives_a_scalar(estimate):
     for values in [2, 2, 2], pd.Series([2, 2, 2], dtype="Int64"), pl.Series([2, 2, 2]):
         found = estimate(values)
@@ -161,8 +224,6 @@ def test_too_many_holes_name_the_columns(estimate):
         (pd.DataFrame({"x": [1], "day": pd.to_datetime([0])}), TypeError, "dates.*'day'"),
         (pl.DataFrame({"x": [1], "day": pl.Series([0], dtype=pl.Date)}), TypeError, "'day'"),
         (np.zeros(3, "M8[s]"), TypeError, "datetime"),
-        (scipy.sparse.csr_array(CELLS), TypeError, "sparse"),
-        (scipy.sparse.csr_matrix(CELLS), TypeError, "sparse"),
         ({"a": 1}, TypeError, "real numbers"),
         (None, TypeError, "None"),
         (3.0, ValueError, "axis 0 is out of bounds"),
@@ -184,6 +245,8 @@ def test_bad_input_is_refused_by_name(estimate, X, error, cause):
         ("seed", ValueError, [-1, 2**64]),
         ("seed", TypeError, [0.5, None]),
         ("n_threads", ValueError, [0]),
+        ("cells", TypeError, ["no", None]),
+        ("keepdims", TypeError, ["no"]),
         ("axis", ValueError, [2, -3, (0, -2)]),
         ("axis", TypeError, [0.0, "rows", True, np.arange(2)]),
     ],

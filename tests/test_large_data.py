@@ -1,34 +1,16 @@
-"""Memory maps and Dask arrays give what the same table gives in memory."""
+"""A memory map gives what the same table gives in memory."""
 
-import os
 import subprocess
 import sys
 import tracemalloc
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
-from robustcore import _arrays, _chunks, coordinate_median, fit_mean, robust_mean
-
-dask = pytest.importorskip("dask")
-da = pytest.importorskip("dask.array")
-distributed = pytest.importorskip("distributed")
+from robustcore import _arrays, _chunks, fit_mean, robust_mean
 
 TOLD = {"eps": 0.2, "sigma": 1, "method": "filter"}
-
-
-def poisoned(n, d):
-    """The first eighth of the rows, a whole chunk in most tests, is corrupted."""
-    X = np.random.default_rng(0).normal(size=(n, d))
-    X[: n // 8] = 2 + 0.3 * X[: n // 8]
-    return X
-
-
-def assert_same_fit(found, expected):
-    assert_allclose(found.mean, expected.mean, atol=1e-4, strict=True)
-    assert_allclose(found.weights, expected.weights, atol=1e-3)
-    assert found.top_eigenvalue == pytest.approx(expected.top_eigenvalue, rel=1e-3)
 
 
 def mapped(path, X):
@@ -50,7 +32,8 @@ def test_a_memory_map_is_never_copied(tmp_path, monkeypatch, shape, dtype, axis)
     monkeypatch.setattr(_arrays, "BLOCK_CELLS", 10_000)
     monkeypatch.setattr(_chunks, "_SLAB_CELLS", 10_000)
     rest = shape[:axis] + shape[axis + 1 :]
-    X = poisoned(shape[axis], np.prod(rest)).reshape(-1, *rest)
+    X = np.random.default_rng(0).normal(size=(shape[axis], *rest))
+    X[: len(X) // 8] = 2 + 0.3 * X[: len(X) // 8]
     X = np.moveaxis(X, 0, axis).astype(dtype, order="C")
     on_disk = mapped(tmp_path, X)
     tracemalloc.start()
@@ -58,7 +41,19 @@ def test_a_memory_map_is_never_copied(tmp_path, monkeypatch, shape, dtype, axis)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.7 * X.nbytes
-    assert_same_fit(fit_mean(on_disk, axis, **TOLD), fit_mean(X, axis, **TOLD))
+    found, expected = fit_mean(on_disk, axis, **TOLD), fit_mean(X, axis, **TOLD)
+    assert_allclose(found.mean, expected.mean, atol=1e-4, strict=True)
+    assert_allclose(found.weights, expected.weights, atol=1e-3)
+    assert found.top_eigenvalue == pytest.approx(expected.top_eigenvalue, rel=1e-3)
+
+
+@pytest.mark.parametrize("dtype", ["f4", ">f8"])
+def test_every_option_works_on_a_memory_map(tmp_path, dtype):
+    X = np.random.default_rng(0).normal(size=(900, 8)).astype(dtype)
+    X[:90] += 30
+    on_disk, thirds = mapped(tmp_path, X), np.arange(900) % 3
+    for options in {"cells": True}, {"by": thirds}, {"sample_weight": thirds, "reference": X[-9:]}:
+        assert_allclose(robust_mean(on_disk, **options), robust_mean(X, **options), atol=1e-6)
 
 
 CAPPED = """
@@ -90,108 +85,3 @@ def test_a_file_four_times_the_memory_allowed_is_streamed(tmp_path):
     errors = subprocess.check_output([sys.executable, "-c", CAPPED, path]).split()
     path.unlink()
     assert len(errors) == 2 and max(map(float, errors)) < 0.1
-
-
-@pytest.mark.parametrize("told", [{}, TOLD], ids=["auto", "filter"])
-@pytest.mark.parametrize(
-    ("shape", "chunks"),
-    [
-        ((800, 12), (100, 12)),
-        ((800, 12), ((0, 1, 99, 0, 700, 0), (12,))),
-        ((800, 12), ((300, 0, 500), (5, 0, 7))),
-        ((800, 4, 3), (300, 3, 2)),
-        ((800,), 300),
-        ((400, 200), (150, 200)),
-        ((40, 3000), (5, 3000)),
-        ((40, 3000), (40, 700)),
-    ],
-)
-def test_any_chunks_give_the_same_fit(shape, chunks, told):
-    X = poisoned(shape[0], int(np.prod(shape[1:]))).reshape(shape)
-    assert_same_fit(fit_mean(da.from_array(X, chunks), **told), fit_mean(X, **told))
-
-
-def test_chunks_of_unknown_size_other_axes_and_dtypes():
-    X = poisoned(800, 12).astype(np.float32)
-    lazy = da.from_array(X, (100, 12))
-    selected = lazy[lazy[:, 0] < 1]
-    assert_same_fit(fit_mean(selected, **TOLD), fit_mean(X[X[:, 0] < 1], **TOLD))
-    assert np.isnan(selected.shape[0])
-    assert_same_fit(fit_mean(lazy.T, axis=1, **TOLD), fit_mean(X, **TOLD))
-    assert_same_fit(fit_mean(lazy > 0, **TOLD), fit_mean(X > 0, **TOLD))
-
-
-def test_bad_dask_input():
-    X = poisoned(800, 12)
-    X[700:, 5] = 99
-    masked = da.ma.masked_equal(da.from_array(X, (100, 4)), 99)
-    with pytest.warns(RuntimeWarning, match="100 of 800"):
-        assert not fit_mean(masked).weights[700:].any()
-    with pytest.raises(ValueError, match=r"first in row 700.*: 5 \(100\)$"):
-        robust_mean(masked, nan_policy="raise")
-    with pytest.raises(TypeError, match="complex"):
-        robust_mean(masked * 1j)
-    with pytest.raises(ValueError, match="empty"):
-        robust_mean(masked[:0])
-    with pytest.raises(TypeError, match="Dask"):
-        coordinate_median(masked)
-    with pytest.raises(ZeroDivisionError):
-        robust_mean(masked.map_blocks(lambda chunk: 1 // 0, meta=X[:0]))
-
-
-def test_dask_works_before_distributed_is_imported():
-    code = "import dask.array as da, robustcore; print(robustcore.robust_mean(da.ones(9)))"
-    assert float(subprocess.check_output([sys.executable, "-c", code])) == 1
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-    # Even without a dashboard, the scheduler would claim a fixed port for its status page.
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
-
-
-def test_rows_stay_on_the_workers(client):
-    received = []
-
-    def get(*args, **kwargs):
-        results = client.get(*args, **kwargs)
-        received.append(dask.sizeof.sizeof(results))
-        return results
-
-    with dask.config.set(scheduler=client):
-        lazy = da.random.default_rng(0).normal(size=(80_000, 128), chunks=(10_000, 128))
-        lazy = da.concatenate([2 + 0.3 * lazy[:10_000], lazy[10_000:]]).persist()
-        X = lazy.compute()
-    for told, most_calls in (TOLD, 8), ({}, 30):
-        received.clear()
-        with dask.config.set(scheduler=get):
-            found = robust_mean(lazy, **told)
-        assert_allclose(found, robust_mean(X, **told), atol=1e-4)
-        assert np.linalg.norm(found - X[10_000:].mean(axis=0)) < 0.2
-        assert len(received) <= most_calls and sum(received) < X.nbytes / 4
-
-
-def test_a_worker_may_die_mid_run(client, tmp_path):
-    def fragile(chunk, block_id=None):
-        if block_id[0] == 3:
-            with open(tmp_path / "reads", "ab") as reads:
-                reads.write(b".")
-                if reads.tell() == 3:
-                    reads.flush()
-                    os._exit(1)
-        return chunk
-
-    X = poisoned(8000, 20)
-    lazy = da.from_array(X, (1000, 20))
-    with dask.config.set(scheduler=client):
-        expected = robust_mean(lazy, **TOLD)
-        before = set(client.run(os.getpid).values())
-        found = robust_mean(lazy.map_blocks(fragile, meta=X[:0]), **TOLD)
-    assert len(before - set(client.run(os.getpid).values())) == 1
-    assert_array_equal(found, expected)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import special
+from scipy import sparse, special
 
 from robustcore import MeanFit, Step, bench, contamination, depth, fit_mean, online, shift
 
@@ -44,6 +44,29 @@ def test_fit_plot_separates_the_rows_and_shows_the_true_spectra():
     for line, weights in zip(right.lines, [None, fit.weights], strict=True):
         exact = np.linalg.eigvalsh(np.cov(X.T, aweights=weights, ddof=0))[::-1]
         assert_allclose(line.get_ydata(), exact[:20], rtol=0.01)
+
+
+def test_cells_are_drawn_where_they_are():
+    table = np.where(MASK[:, None], X + 20, X)[:200]
+    table[::3, 9], table[np.argmin(MASK), 20] = np.nan, 1e9
+    fit = fit_mean(table.T, axis=1, cells=True)
+    picture = plot.cells(fit).images[0].get_array()
+    assert_array_equal((picture < 1).any(axis=2), fit.cells.T | fit.outliers[:, None])
+    assert_array_equal(plot.cells(copy.copy(fit), axis=1).images[0].get_array(), picture)
+    assert len(points(fit.plot()[0])["removed"]) == fit.outliers.sum()
+    with pytest.raises(ValueError, match="cells=True"):
+        plot.cells(fit_mean(X))
+
+
+def test_sparse_and_weighted_fits_are_drawn_and_groups_are_refused():
+    weights = np.arange(600) % 3
+    for rows in X, sparse.csr_array(X):
+        fit = fit_mean(rows, sample_weight=weights)
+        after = fit.plot()[1].lines[1].get_ydata()
+        exact = np.linalg.eigvalsh(np.cov(X.T, aweights=fit.weights * weights, ddof=0))[::-1]
+        assert_allclose(after, exact[:20], rtol=0.01)
+    with pytest.raises(ValueError, match="does not work with by"):
+        fit_mean(X, by=weights).plot()
 
 
 def test_a_group_in_a_narrow_direction_is_shown():
@@ -106,7 +129,8 @@ def test_the_axis_of_the_fit_is_remembered_and_dask_is_sampled():
 def test_a_pickled_or_copied_fit_lets_go_of_its_table():
     rows = X.copy()
     fit, table = fit_mean(rows), weakref.ref(rows)
-    assert len(pickle.dumps(fit)) < X.nbytes / 5
+    tall = np.random.default_rng(0).normal(size=(10_000, 30))
+    assert len(pickle.dumps(fit_mean(tall))) < tall.nbytes / 5
     others = pickle.loads(pickle.dumps(fit)), copy.copy(fit), copy.deepcopy(fit)
     del fit, rows
     gc.collect()

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from robustcore._checks import choice, real_array
+from robustcore._checks import BFLOAT16, choice, real_array, widened
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 NanPolicy: TypeAlias = Literal["omit", "raise"]
@@ -25,12 +25,13 @@ COLUMNS_NAMED = 8
 
 def core_dtype(dtype: np.dtype) -> np.dtype:
     """The type in which the core reads cells of `dtype`."""
-    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+    single = (dtype.kind == "f" and dtype.itemsize <= 4) or dtype == BFLOAT16
+    return np.dtype(np.float32 if single else np.float64)
 
 
 def core_array(array: np.ndarray) -> np.ndarray:
     """`array` as aligned, native float32 or float64; copied only if it is not that already."""
-    dtype = core_dtype(array.dtype)
+    array, dtype = widened(array), core_dtype(array.dtype)
     return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
 
 
@@ -42,7 +43,7 @@ def is_dask(value: object) -> bool:
 class Table:
     """An array seen as `n` rows of `d` columns, without a copy."""
 
-    #: A NumPy or Dask array whose first `row_axes` axes run over rows.
+    #: A NumPy, Dask or CSR array whose first `row_axes` axes run over rows.
     cells: Any
     row_axes: int
     n: int
@@ -57,6 +58,11 @@ class Table:
     def row_shape(self) -> tuple[int, ...]:
         """The shape of one row, as the user sees it."""
         return tuple(self.cells.shape[self.row_axes :])[:: -1 if self.mirrored else 1]
+
+    @property
+    def result_dtype(self) -> Any:
+        dtype = self.cells.dtype
+        return dtype.type if dtype.kind == "f" else core_dtype(dtype)
 
     def user_columns(self, columns: np.ndarray) -> np.ndarray:
         """Where these columns of `view()` stand in one of the user's rows, flattened."""
@@ -96,6 +102,8 @@ class Table:
     def must_stream(self) -> bool:
         """Whether the cells are mapped from a file, and the core could only read a copy."""
         owner = cells = self.cells
+        if cells.base is None:
+            return False
         while isinstance(owner, np.ndarray | memoryview):
             owner = owner.obj if isinstance(owner, memoryview) else owner.base
         if not isinstance(owner, mmap.mmap):
@@ -120,8 +128,7 @@ class Table:
 
     def result(self, vector: np.ndarray) -> Any:
         """One value per column, in the shape and type that `np.mean` would give."""
-        dtype = self.cells.dtype.type if self.cells.dtype.kind == "f" else np.float64
-        vector = vector.astype(dtype, copy=False)
+        vector = vector.astype(self.result_dtype, copy=False)
         if self.gives_series:
             return sys.modules["pandas"].Series(vector, index=self.labels, copy=False)
         shaped = vector.reshape(self.cells.shape[self.row_axes :])
@@ -144,9 +151,9 @@ def count_non_finite(parts: Iterable[tuple]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(rows), columns
 
 
-def as_table(X: Any, axis: Axis = 0, name: str = "X") -> Table:
-    """Check `X`, and see it as rows that run along `axis`."""
-    cells = real_array(X, name)
+def as_table(X: Any, axis: Axis = 0, name: str = "X", packed: bool = False) -> Table:
+    """Check `X`, and see it as rows that run along `axis`. `packed` is `real_array`'s."""
+    cells = real_array(X, name, packed)
     table = arrange(cells, axis, name)
     if cells is not X and cells.ndim == 2 and table.row_axes == 1 and hasattr(X, "columns"):
         by_column = np.ravel(axis)[0] % 2 == 0  # type: ignore[arg-type]
@@ -162,13 +169,21 @@ def as_table(X: Any, axis: Axis = 0, name: str = "X") -> Table:
 
 def arrange(cells: Any, axis: Axis, name: str = "X") -> Table:
     """Move `axis` to the front of a NumPy or Dask array."""
-    axes = _axes(axis, cells.ndim)
+    if type(axis) is int and axis == 0 and cells.ndim == 2 and cells.size:
+        return Table(cells, 1, *cells.shape)
+    axes = row_axes(axis, cells.ndim)
     if cells.size == 0:
         raise ValueError(f"{name} is empty: it has shape {cells.shape}")
     if axes != (0,):
         cells = cells.transpose(*axes, *(k for k in range(cells.ndim) if k not in axes))
     shape = cells.shape
     return Table(cells, len(axes), math.prod(shape[: len(axes)]), math.prod(shape[len(axes) :]))
+
+
+def as_input(cells: np.ndarray, table: Table, axis: Axis) -> np.ndarray:
+    """One value for each cell of ``table.view()``, in the shape of the user's array."""
+    axes = row_axes(axis, table.cells.ndim)
+    return np.moveaxis(cells.reshape(table.cells.shape), range(len(axes)), axes)
 
 
 def tolerated_non_finite(table: Table, nan_policy: str) -> int:
@@ -178,25 +193,39 @@ def tolerated_non_finite(table: Table, nan_policy: str) -> int:
 
 
 def non_finite_error(
-    table: Table, rows: np.ndarray, columns: np.ndarray, weights: np.ndarray | None = None
+    table: Table,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray | None = None,
+    advice: str = "",
+    omit: bool = True,
 ) -> ValueError:
     """The refusal of a table, from what `Table.non_finite` found."""
     rows = rows if weights is None else rows & (weights > 0)
     count, share = np.count_nonzero(rows), np.average(rows, weights=weights)
     at_fault = np.argsort(-columns, kind="stable")[: np.count_nonzero(columns)]
-    named = [f"{_column_name(table, j)} ({columns[j]})" for j in at_fault[:COLUMNS_NAMED]]
-    if len(at_fault) > COLUMNS_NAMED:
-        named.append(f"and {len(at_fault) - COLUMNS_NAMED} more")
     limit = "fewer than half may" if weights is None else "less than half of sample_weight may"
-    why = limit if share >= 0.5 - 1e-12 else "nan_policy is 'raise'"
+    why = limit + advice if omit and share >= 0.5 - 1e-12 else "nan_policy is 'raise'"
     return ValueError(
         f"X holds NaN, infinity or a masked cell in {count} of {table.n} rows (first in row "
-        f"{rows.argmax()}), and {why}. Columns at fault, with their counts: {', '.join(named)}"
+        f"{rows.argmax()}), and {why}. Columns at fault, with their counts: "
+        f"{column_list(table, at_fault, columns)}"
     )
 
 
-def warn_non_finite(count: int, n: int) -> None:
-    warn(f"left out {count} of {n} rows of X, which hold NaN, infinity or a masked cell")
+def column_list(table: Table, chosen: np.ndarray, counts: np.ndarray | None = None) -> str:
+    """The names of the first few chosen columns, each with its count."""
+    named = [
+        _column_name(table, j) + ("" if counts is None else f" ({counts[j]})")
+        for j in chosen[:COLUMNS_NAMED]
+    ]
+    if len(chosen) > COLUMNS_NAMED:
+        named.append(f"and {len(chosen) - COLUMNS_NAMED} more")
+    return ", ".join(named)
+
+
+def warn_non_finite(count: int, n: int, advice: str = "") -> None:
+    warn(f"left out {count} of {n} rows of X, which hold NaN, infinity or a masked cell{advice}")
 
 
 def warn(message: str) -> None:
@@ -216,7 +245,8 @@ def _column_name(table: Table, j: int) -> str:
     return str(tuple(map(int, np.unravel_index(j, shape)))[:: -1 if table.mirrored else 1])
 
 
-def _axes(axis: Axis, ndim: int) -> tuple[int, ...]:
+def row_axes(axis: Axis, ndim: int) -> tuple[int, ...]:
+    """The axes that `axis` names, checked and in ascending order."""
     if axis is None:
         return tuple(range(ndim))
     axes = []

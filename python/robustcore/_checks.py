@@ -11,6 +11,9 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
+#: NumPy has no bfloat16. The core reads the bits in place, from a field of that name.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)], align=True)
+
 # NumPy would turn each of these into a float.
 _NOT_REAL: tuple[tuple[tuple[type, ...], str], ...] = (
     ((complex, np.complexfloating), "is complex"),
@@ -19,8 +22,11 @@ _NOT_REAL: tuple[tuple[tuple[type, ...], str], ...] = (
 )
 
 
-def real_array(value: ArrayLike, name: str) -> np.ndarray:
-    """View `value` as an array of real numbers, of any dtype; masked cells become NaN."""
+def real_array(value: ArrayLike, name: str, packed: bool = False) -> np.ndarray:
+    """View `value` as an array of real numbers, of any dtype; masked cells become NaN.
+
+    bfloat16 becomes float32, or with `packed` a view as `BFLOAT16`.
+    """
     if type(value) is np.ndarray and value.dtype.kind in "biuf":
         return value
     if value is None:
@@ -30,6 +36,9 @@ def real_array(value: ArrayLike, name: str) -> np.ndarray:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is ragged: its rows differ in length") from error
+    if array.dtype.type.__name__ == "bfloat16" or array.dtype == BFLOAT16:
+        array = np.require(array.view(BFLOAT16), requirements="A")
+        return array if packed else widened(array)
     kinds = set(map(type, array.flat)) if array.dtype.kind == "O" else {array.dtype.type}
     for refused, what in _NOT_REAL:
         if any(issubclass(kind, refused) for kind in kinds):
@@ -48,9 +57,22 @@ def real_array(value: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
+def widened(array: np.ndarray) -> np.ndarray:
+    """`BFLOAT16` as float32, which holds it exactly. Any other array is left as it is."""
+    if array.dtype != BFLOAT16:
+        return array
+    bits = array.view(np.uint16).astype(np.uint32)
+    bits <<= 16
+    return bits.view(np.float32)
+
+
+def is_sparse(value: object) -> bool:
+    return _is_instance(value, "scipy.sparse", "sparray", "spmatrix")
+
+
 def _unwrapped(value: Any, name: str) -> Any:
     """`value`, taken out of any container that `np.asarray` would refuse or misread."""
-    if _is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
+    if is_sparse(value):
         raise TypeError(f"{name} is sparse; pass {name}.toarray()")
     if _is_instance(value, "torch", "Tensor"):
         return _from_tensor(value, name)
@@ -62,13 +84,19 @@ def _unwrapped(value: Any, name: str) -> Any:
         # Polars would read a date as a count of days.
         odd = [key for key, t in value.schema.items() if t.is_temporal() or t.to_python() is str]
         _refuse_columns(odd, name)
+    if _is_instance(value, "polars.dataframe.group_by", "GroupBy"):
+        raise TypeError(f"{name} is a Polars group-by; pass the frame, and its labels as by=")
     if _is_instance(value, "numpy.ma", "MaskedArray") and np.ma.is_masked(value):
         return np.where(np.ma.getmaskarray(value), np.nan, real_array(value.data, name))
     if isinstance(value, list | tuple) and any(
         kind is not np.ndarray and hasattr(kind, "ndim") and not issubclass(kind, np.generic)
         for kind in set(map(type, value))
     ):
-        return [_unwrapped(row, name) for row in value]
+        rows = [_unwrapped(row, name) for row in value]
+        packed = [isinstance(row, np.ndarray) and row.dtype == BFLOAT16 for row in rows]
+        if all(packed):
+            return rows
+        return [widened(row) if alone else row for row, alone in zip(rows, packed, strict=True)]
     return value
 
 
@@ -84,7 +112,9 @@ def _from_tensor(tensor: Any, name: str) -> np.ndarray:
         raise TypeError(f"{name} is sparse; pass {name}.to_dense()")
     if tensor.device.type != "cpu":
         raise TypeError(f"{name} is on device {tensor.device}; pass {name}.cpu()")
-    return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy(force=True)
+    if tensor.dtype == torch.bfloat16:
+        return tensor.detach().resolve_neg().view(torch.int16).numpy().view(BFLOAT16)
+    return tensor.numpy(force=True)
 
 
 def _from_pandas(frame: Any, name: str) -> np.ndarray:
@@ -143,6 +173,8 @@ def number(
 
 def integer(value: object, name: str, low: int = 0, high: float = math.inf) -> int:
     """`value` as an int from `low` to `high`, both included."""
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
     k = int(value)
@@ -157,3 +189,10 @@ def choice(value: object, name: str, options: tuple[str, ...]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value
+
+
+def flag(value: object, name: str) -> bool:
+    """`value`, which must be True or False."""
+    if value is True or value is False or isinstance(value, np.bool_):
+        return bool(value)
+    raise TypeError(f"{name} must be True or False, not {type(value).__name__}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robustcore._arrays import Axis, Table, arrange, warn
-from robustcore._checks import Floats, _is_instance, real_array
+from robustcore._checks import Floats, _is_instance, is_sparse, real_array
 
 FEWEST_TRUSTED = 5
 
@@ -38,11 +38,14 @@ def sample_weights(sample_weight: Any, table: Table) -> Floats | None:
     return None if least == most else weights
 
 
-def trusted_rows(reference: Any, table: Table, axis: Axis) -> Floats:
-    """The finite rows of `reference`, with their columns in the order of the table's."""
+def trusted_rows(reference: Any, table: Table, axis: Axis, holes: bool) -> Floats:
+    """The usable rows of `reference`, with their columns in the order of the table's.
+
+    A row is usable if it is finite, or with `holes` if any of its cells is.
+    """
     if table.labels is not None:
         reference = matched_by_name(reference, table.labels, axis)
-    if _is_instance(reference, "scipy.sparse", "sparray", "spmatrix"):
+    if is_sparse(reference):
         reference = reference.toarray()
     cells = real_array(reference, "reference")
     if axis is not None and cells.ndim != table.cells.ndim:
@@ -58,7 +61,7 @@ def trusted_rows(reference: Any, table: Table, axis: Axis) -> Floats:
     rows = trusted.view().astype(np.float64, copy=False)
     if table.mirrored:
         rows = rows[:, table.user_columns(np.arange(table.d))]
-    finite = np.isfinite(rows).all(axis=1)
+    finite = (np.any if holes else np.all)(np.isfinite(rows), axis=1)
     count = np.count_nonzero(finite)
     if count < FEWEST_TRUSTED:
         raise ValueError(

@@ -2,17 +2,19 @@
 
 import math
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robustcore._arrays import Axis
 from robustcore._checks import Floats, number
+from robustcore._scoring import Scoring, score_new_rows
 
 _STEPS_SHOWN = 6
 _ROWS_SHOWN = 5
 _COLUMNS_SHOWN = 5
+_COUNTS_SHOWN = 12
 
 
 class _Frozen:
@@ -90,8 +92,8 @@ class MeanFit(_Frozen):
     weights : ndarray of shape (n,)
         The share of its own weight that each row keeps, from 0 (removed) to 1 (kept whole).
     scores : ndarray of shape (n,)
-        Higher is more suspect, and a non-finite row scores infinity. Compare scores only within
-        one fit.
+        Higher is more suspect: removed rows rank above kept ones, and a non-finite row scores
+        infinity. They are worked out when first read.
     top_eigenvalue : float
         An upper bound on the largest eigenvalue of the weighted covariance (divided by the total
         weight), at most about 3% above it.
@@ -106,6 +108,13 @@ class MeanFit(_Frozen):
         The weights that were given, scaled to a mean of 1; None if all were equal.
     column_names : tuple or None
         A frame's labels, which `Step.columns` indexes.
+    cells : ndarray of bool or None
+        With ``cells=True``, the cells that were left out as missing or wild, in the shape of `X`.
+    cell_counts : ndarray of shape (d,) or None
+        How many of those each column has.
+    groups : ndarray of shape (n,) or None
+        With `by`, the row of `mean` to which each row belongs, or -1. `top_eigenvalue` and
+        `error_bound` are then the largest of any group's.
 
     Examples
     --------
@@ -124,8 +133,24 @@ class MeanFit(_Frozen):
     doubts: tuple[Step, ...]
     sample_weight: Floats | None = None
     column_names: tuple | None = None
+    cells: NDArray[np.bool_] | None = None
+    cell_counts: NDArray[np.intp] | None = None
+    groups: NDArray[np.intp] | None = None
+    scoring: Scoring | None = None
     # The `X` and `axis` that `fit_mean` was given. Not a field, so pickles and copies go without.
     _input: ClassVar[tuple[Any, Axis] | None] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scores is None:
+            del self.__dict__["scores"]
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Floats:
+            if name == "scores":
+                return self.scoring.scores
+            raise AttributeError(f"'MeanFit' object has no attribute {name!r}")
 
     @property
     def outliers(self) -> NDArray[np.bool_]:
@@ -136,6 +161,30 @@ class MeanFit(_Frozen):
     def removed_fraction(self) -> float:
         """The share of all weight that was removed."""
         return float(np.average(1 - self.weights, weights=self.sample_weight))
+
+    def score(self, X: ArrayLike) -> Floats:
+        """How suspect each new row is, on the scale of `scores`.
+
+        Parameters
+        ----------
+        X : array_like
+            Rows, laid out as the fitted table was; frames are matched by column name.
+
+        Returns
+        -------
+        ndarray with one score for each row
+
+        Examples
+        --------
+        >>> from robustcore import fit_mean
+        >>> fit = fit_mean(np.random.default_rng(0).normal(size=(500, 3)))
+        >>> usual, far = fit.score([[0, 1, 0], [9, 9, 9]])
+        >>> bool(usual < fit.scores.max() < far)
+        True
+        """
+        if self.groups is not None:
+            raise ValueError("score does not work with by; fit the group that the rows belong to")
+        return score_new_rows(self.scoring, X)
 
     def error_bound(self, eps: float, sigma: float | None = None) -> float:
         """How far `mean` can be from the clean rows' mean, whatever the other rows hold.
@@ -154,7 +203,8 @@ class MeanFit(_Frozen):
             With `sigma`, a bound on the Euclidean distance to the plain mean of the clean rows.
             Without, to their mean under `weights`. Infinite if all that was kept could be
             corrupted. The rounding of `mean` to its dtype comes on top. With `sample_weight`,
-            every mean and standard deviation here is a weighted one.
+            every mean and standard deviation here is a weighted one. With ``cells=True``, the
+            table is the one in which the cells that were left out hold `mean`.
 
         Examples
         --------
@@ -165,13 +215,19 @@ class MeanFit(_Frozen):
         """
         eps = number(eps, "eps", 0, 0.5, "[)")
         sigma = None if sigma is None else number(sigma, "sigma", 0)
-        removed = self.removed_fraction
+        removed = self.removed_fraction if self.groups is None else self._most_removed(self.groups)
         shared = 1 - removed - eps
         if shared <= 0:
             return math.inf
         unshared = eps if sigma is None else max(eps, removed)
         spread = math.sqrt(self.top_eigenvalue) + (sigma or 0)
         return math.sqrt(unshared / shared) * spread if unshared else 0.0
+
+    def _most_removed(self, groups: NDArray[np.intp]) -> float:
+        """The largest share of weight that a group with a mean lost."""
+        given = np.ones(len(groups)) if self.sample_weight is None else self.sample_weight
+        whole, kept = (np.bincount(groups + 1, w)[1:] for w in (given, given * self.weights))
+        return float(np.max(1 - kept[kept > 0] / whole[kept > 0], initial=0))
 
     def plot(self, X: ArrayLike | None = None, axis: Axis = 0, *, ax: Any = None) -> Any:
         """Draw why rows were removed: the telling projection, and the spectrum before and after.
@@ -204,11 +260,14 @@ class MeanFit(_Frozen):
         return mean_fit(self, X, axis, ax=ax)
 
     def __repr__(self) -> str:
-        mean = np.array2string(np.ravel(self.mean), precision=4, threshold=6, max_line_width=200)
+        mean = f"one for each of {len(self.mean)} groups" if self.groups is not None else ""
+        shown: dict = {"precision": 4, "threshold": 6, "max_line_width": 200}
+        mean = mean or np.array2string(np.ravel(self.mean), **shown)
         lines = [
             f"mean: {mean}",
             f"outliers: {np.count_nonzero(self.outliers)} of {len(self.weights)} rows "
             f"({self.removed_fraction:.1%} of the weight removed)",
+            *_cell_summary(self.cell_counts, len(self.weights), self.column_names),
             f"top eigenvalue: {self.top_eigenvalue:.4g}",
             *_listed("steps:", self.steps, self.column_names),
             *_listed("doubts (stood out, but were kept):", self.doubts, self.column_names),
@@ -216,6 +275,18 @@ class MeanFit(_Frozen):
         if not self.converged:
             lines.append("NOT CONVERGED: the rows that remain still vary more than they should")
         return "\n  ".join(["MeanFit", *lines])
+
+
+def _cell_summary(counts: NDArray[np.intp] | None, n: int, names: tuple | None) -> list[str]:
+    if counts is None:
+        return []
+    total, damaged = counts.sum(), np.count_nonzero(counts)
+    most = np.argsort(-counts, kind="stable")[: min(damaged, _COUNTS_SHOWN)]
+    parts = [f"{j if names is None else repr(names[j])}: {counts[j]}" for j in most]
+    if damaged > _COUNTS_SHOWN:
+        parts.append(f"and {damaged - _COUNTS_SHOWN} more")
+    headline = f"cells left out: {total} ({total / n / len(counts):.1%})"
+    return [headline, f"  by column: {', '.join(parts)}"] if total else [headline]
 
 
 def _listed(title: str, steps: tuple[Step, ...], names: tuple | None) -> list[str]:

@@ -32,8 +32,10 @@ def fit_mean(
     seed: int,
     certify: bool,
     omit: bool,
+    cells: bool,
     weights: np.ndarray | None,
     reference: np.ndarray | None,
+    groups: tuple[np.ndarray, int] | None,
     n_threads: int,
     progress: Callable[[int], None] | None,
 ) -> tuple[int, dict[str, Any] | None]: ...

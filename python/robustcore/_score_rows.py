@@ -9,7 +9,7 @@ import numpy as np
 
 from robustcore import _robustcore
 from robustcore._arrays import BLOCK_CELLS, Axis, Table, as_table, is_dask
-from robustcore._checks import Floats, _is_instance, real_array
+from robustcore._checks import Floats, is_sparse, real_array, widened
 
 # A block's distances to the landmarks must stay small too.
 _BLOCK_ROWS = 2048
@@ -19,14 +19,10 @@ _SPARSE_COLUMNS = 2048
 BlockFunction = Callable[[Any], np.ndarray]
 
 
-def is_sparse(value: object) -> bool:
-    return _is_instance(value, "scipy.sparse", "sparray", "spmatrix")
-
-
 def rows_of(X: Any, axis: Axis, name: str = "X") -> "DenseRows | SparseRows | DaskRows":
     if is_sparse(X):
         return SparseRows(X, axis, name)
-    return DaskRows(X, axis) if is_dask(X) else DenseRows(as_table(X, axis, name))
+    return DaskRows(X, axis) if is_dask(X) else DenseRows(as_table(X, axis, name, packed=True))
 
 
 class DenseRows:
@@ -50,7 +46,7 @@ class DenseRows:
     def take(self, rows: np.ndarray) -> np.ndarray:
         cells = self.table.cells[None]
         places = np.unravel_index(rows, cells.shape[: self.table.row_axes + 1])
-        return np.asarray(cells[places]).reshape(len(rows), self.d)
+        return widened(np.asarray(cells[places])).reshape(len(rows), self.d)
 
     def map(self, function: BlockFunction) -> np.ndarray:
         return np.concatenate([function(block) for block in _blocks(self.table)])

@@ -1,30 +1,4 @@
-"""A fit's row scores: a stage of its own, which runs when they are first asked for.
-
-To wire it in, `fit_mean` passes ``scores=None`` and::
-
-    scoring=Scoring(X, axis, weights, [step.rows for step in steps], sample_weight, seed, threads)
-
-and `MeanFit` gains a last field, a method, and two hooks::
-
-    scoring: Scoring | None = None
-
-    def score(self, X: ArrayLike) -> Floats:
-        return score_new_rows(self.scoring, X)
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.scores is None:
-            del self.__dict__["scores"]
-
-    if not TYPE_CHECKING:
-        def __getattr__(self, name):
-            if name == "scores":
-                return self.scoring.scores
-            raise AttributeError(f"'MeanFit' object has no attribute {name!r}")
-
-Pickling, `copy.copy` and `dataclasses.replace` then read `scores`, which lets go of the table.
-With holes or wild cells, pass as `X` a table in which they are filled.
-"""
+"""A fit's row scores: a stage of its own, which runs when they are first asked for."""
 
 import reprlib
 from collections.abc import Sequence

@@ -1,10 +1,13 @@
 //! Estimators of the mean.
 
 pub mod auto;
+pub mod cells;
 pub mod certificate;
 pub mod filter;
 pub mod fit;
 pub mod frame;
+pub mod groups;
+pub mod job;
 pub mod quantile;
 pub mod reduce;
 pub mod sample;

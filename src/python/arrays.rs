@@ -1,6 +1,8 @@
 //! NumPy arrays as rows, without a copy.
 
-use half::f16;
+use std::marker::PhantomData;
+
+use half::{bf16, f16};
 use ndarray::ArrayView2;
 use numpy::{PyArray2, PyArrayDescrMethods, PyArrayMethods, PyReadonlyArray2};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
@@ -39,14 +41,14 @@ impl<T: Element + numpy::Element> Borrowed for PyReadonlyArray2<'_, T> {
     }
 }
 
-/// float16, borrowed through its bits.
-struct Halves<'py>(PyReadonlyArray2<'py, u16>);
+/// `f16` or `bf16`, borrowed through its bits.
+struct Halves<'py, T>(PyReadonlyArray2<'py, u16>, PhantomData<T>);
 
-impl Borrowed for Halves<'_> {
+impl<T: Element> Borrowed for Halves<'_, T> {
     fn rows(&self, first_row: usize) -> Box<dyn Rows + '_> {
-        let cells = self.0.as_array().raw_view().cast::<f16>();
-        // SAFETY: `f16` is a transparent wrapper of `u16`, and `self` keeps the cells borrowed.
-        let view: ArrayView2<'_, f16> = unsafe { cells.deref_into_view() };
+        let cells = self.0.as_array().raw_view().cast::<T>();
+        // SAFETY: both types are transparent wrappers of `u16`, and `self` holds the borrow.
+        let view: ArrayView2<'_, T> = unsafe { cells.deref_into_view() };
         Box::new(Dense::new(view).with_first_row(first_row))
     }
 }
@@ -59,6 +61,13 @@ fn borrow<'py>(array: &Bound<'py, PyAny>) -> PyResult<Box<dyn Borrowed + 'py>> {
     }
     let dtype = untyped.dtype();
     let size = dtype.itemsize();
+    // NumPy has no bfloat16, so `_checks.py` wraps the bits in a field of that name.
+    if dtype.names().is_some_and(|names| names == ["bfloat16"]) {
+        let bits = typed(&array.call_method1("view", ("u2",))?)?;
+        if bits.is_aligned() {
+            return Ok(Box::new(Halves::<bf16>(bits, PhantomData)));
+        }
+    }
     if !b"biuf".contains(&dtype.kind()) {
         return Err(PyTypeError::new_err(format!(
             "expected real numbers, not dtype {dtype}"
@@ -79,7 +88,7 @@ fn borrow<'py>(array: &Bound<'py, PyAny>) -> PyResult<Box<dyn Borrowed + 'py>> {
     };
     let bits = || array.call_method1("view", (format!("u{size}"),));
     Ok(match (dtype.kind(), size) {
-        (b'f', 2) => Box::new(Halves(typed(&bits()?)?)),
+        (b'f', 2) => Box::new(Halves::<f16>(typed(&bits()?)?, PhantomData)),
         (b'f', 4) => Box::new(typed::<f32>(&array)?),
         (b'f', _) => Box::new(typed::<f64>(&array)?),
         (b'i', 1) => Box::new(typed::<i8>(&array)?),

@@ -1,21 +1,22 @@
 //! The filtering estimators.
 
-use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
+use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
 use super::arrays::with_rows;
 use super::remote::Remote;
 use super::run_with_progress;
-use crate::error::Result;
+use super::sparse::Csr;
 use crate::estimators::auto;
 use crate::estimators::filter::{self, Scores};
-use crate::estimators::fit::{Fit, NonFinite, Options, Reason, Step};
-use crate::exec::Exec;
-use crate::rows::{Rows, Survey};
-
-type Estimator = fn(&Exec, &dyn Rows, &Survey, &Options) -> Result<Fit>;
+use crate::estimators::fit::{Fit, Options, Reason, Step};
+use crate::estimators::groups::{self, OnRows};
+use crate::estimators::job::{Estimator, Job};
+use crate::memory::Reserve;
+use crate::rows::Rows;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(fit_mean, module)?)
@@ -36,6 +37,8 @@ fn estimator(method: &str) -> PyResult<Estimator> {
 
 /// The number of non-finite rows that have weight, and the fit's fields unless those rows are
 /// too many, or any at all without `omit`. Without `certify`, there is no account of the rows.
+///
+/// `rows` is an array, a tuple for `Csr`, or chunks. `groups` is each row's, and their number.
 #[pyfunction]
 #[expect(clippy::too_many_arguments, reason = "they are `robust_mean`'s")]
 fn fit_mean<'py>(
@@ -46,12 +49,19 @@ fn fit_mean<'py>(
     seed: u64,
     certify: bool,
     omit: bool,
+    cells: bool,
     weights: Option<PyReadonlyArray1<'py, f64>>,
     reference: Option<PyReadonlyArray2<'py, f64>>,
+    groups: Option<(PyReadonlyArray1<'py, isize>, usize)>,
     n_threads: usize,
     progress: Option<Py<PyAny>>,
 ) -> PyResult<(usize, Option<Bound<'py, PyDict>>)> {
-    let (py, estimate) = (rows.py(), estimator(method)?);
+    let py = rows.py();
+    let job = Job {
+        estimator: estimator(method)?,
+        omit,
+        cells,
+    };
     let options = Options {
         eps,
         sigma,
@@ -61,30 +71,67 @@ fn fit_mean<'py>(
         weights: weights.as_ref().map(|w| w.as_slice()).transpose()?,
         reference: reference.as_ref().map(|rows| rows.as_array()),
     };
-    let work = |rows: &dyn Rows, n_threads| {
+    let groups = match &groups {
+        Some((of_rows, count)) => Some((of_rows.as_slice()?, *count)),
+        None => None,
+    };
+    let work = |table: &dyn Rows, on_rows: &OnRows, n_threads| {
         run_with_progress(py, n_threads, progress, |exec| {
-            let _room = crate::memory::Reserve::for_table(rows.shape())?;
-            let survey = rows.survey(exec)?;
-            let lost = NonFinite::among(&survey.finite, options.weights);
-            let fit = (lost.rows == 0 || omit && lost.is_minority)
-                .then(|| estimate(exec, rows, &survey, &options));
-            Ok((lost.rows, fit.transpose()?))
+            let (n, d) = table.shape();
+            let _room = Reserve::for_table((n, d))?;
+            // A mark and a flag for each cell.
+            let _marks = cells.then(|| Reserve::of::<[u8; 2]>(n * d)).transpose()?;
+            match groups {
+                Some(groups) => groups::fit(exec, (n, d), groups, &options, on_rows),
+                None => job.run(exec, table, &options),
+            }
         })
     };
-    let (non_finite, fit) = match rows.is_instance_of::<numpy::PyUntypedArray>() {
-        true => with_rows(rows, |rows| work(rows, n_threads))?,
+    macro_rules! dense {
+        ($table:expr, $n_threads:expr) => {
+            work(
+                $table,
+                &|exec, rows, options| groups::on_copy(&job, exec, $table, rows, options),
+                $n_threads,
+            )
+        };
+    }
+    macro_rules! sparse {
+        ($table:expr) => {
+            work(
+                $table,
+                &|exec, rows, options| job.run(exec, &$table.select(rows)?, options),
+                n_threads,
+            )
+        };
+    }
+    let outcome = if rows.is_instance_of::<PyUntypedArray>() {
+        with_rows(rows, |table| dense!(table, n_threads))?
+    } else if !rows.is_instance_of::<PyTuple>() {
+        let table = &Remote::new(rows)?;
         // Only the calling thread hears Ctrl-C while Python waits for a pass.
-        false => work(&Remote::new(rows)?, 1)?,
+        dense!(table, 1)?
+    } else if let Ok(csr) = rows.extract::<Csr<f32>>() {
+        let table = &csr.rows()?;
+        sparse!(table)?
+    } else {
+        let csr = rows.extract::<Csr<f64>>()?;
+        let table = &csr.rows()?;
+        sparse!(table)?
     };
-    Ok((
-        non_finite,
-        fit.map(|fit| fields(py, fit, certify)).transpose()?,
-    ))
+    let Some(fit) = outcome.fit else {
+        return Ok((outcome.non_finite, None));
+    };
+    let fields = fields(py, fit, certify)?;
+    if let Some(cells) = outcome.cells {
+        fields.set_item("cells", cells.reversed_axes().into_pyarray(py))?;
+    }
+    Ok((outcome.non_finite, Some(fields)))
 }
 
 fn fields(py: Python<'_>, fit: Fit, certify: bool) -> PyResult<Bound<'_, PyDict>> {
     let fields = PyDict::new(py);
-    fields.set_item("mean", fit.mean.into_pyarray(py))?;
+    fields.set_item(intern!(py, "mean"), fit.mean.into_pyarray(py))?;
     if fit.reference_disagrees {
         fields.set_item("reference_disagrees", true)?;
     }
@@ -107,7 +154,6 @@ fn fields(py: Python<'_>, fit: Fit, certify: bool) -> PyResult<Bound<'_, PyDict>
             steps.into_iter().map(tuple).collect()
         };
         fields.set_item("weights", fit.weights.into_pyarray(py))?;
-        fields.set_item("scores", fit.scores.into_pyarray(py))?;
         fields.set_item("top_eigenvalue", fit.top_eigenvalue)?;
         fields.set_item("converged", fit.converged)?;
         fields.set_item("steps", tuples(fit.steps))?;

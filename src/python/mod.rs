@@ -6,6 +6,7 @@ mod errors;
 mod linalg;
 mod mean;
 mod remote;
+mod sparse;
 mod transport;
 mod work;
 

@@ -1,6 +1,6 @@
 //! The types of cell that can be read in place.
 
-use half::f16;
+use half::{bf16, f16};
 
 /// A real number as an array stores it.
 pub trait Element: Copy + Send + Sync + 'static {
@@ -48,6 +48,15 @@ impl Element for f16 {
             0
         };
         f32::from_bits((bits & 0x8000) << 16 | magnitude | not_finite).into()
+    }
+}
+
+impl Element for bf16 {
+    const SINGLE: bool = true;
+
+    #[inline(always)]
+    fn to_f64(self) -> f64 {
+        f32::from_bits(u32::from(self.to_bits()) << 16).into()
     }
 }
 

@@ -7,6 +7,7 @@ mod kernels;
 pub(crate) mod output;
 mod pack;
 mod passes;
+mod sparse;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ use crate::exec::Exec;
 pub use dense::Dense;
 pub use element::Element;
 pub use kernels::InstructionSet;
+pub use sparse::Sparse;
 
 /// The coordinates in which a pass sees a row: `z = (x - centre) * gain`, column by column.
 ///

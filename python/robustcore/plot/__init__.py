@@ -6,6 +6,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes. None show
 from robustcore._extras import needs_extra
 
 with needs_extra("plot"):
+    from robustcore.plot._cells import cells
     from robustcore.plot._curves import accuracy_line, benchmark, regret
     from robustcore.plot._depth import depth_contours
     from robustcore.plot._fit import mean_fit, projection, spectrum
@@ -13,6 +14,7 @@ with needs_extra("plot"):
 __all__ = [
     "accuracy_line",
     "benchmark",
+    "cells",
     "depth_contours",
     "mean_fit",
     "projection",

@@ -8,25 +8,20 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from robustcore._arrays import Axis, Table, arrange, as_table, is_dask
+from robustcore._arrays import Axis
 from robustcore._checks import Floats, integer
-from robustcore._fit import MeanFit
 from robustcore.linalg import top_eigenpairs
+from robustcore.plot._fitted import Fit, FittedRows
 from robustcore.plot._style import AMBER, BLUE, RED, axes, legend, log_scale, new_axes
 from robustcore.plot._telling import telling_view
 
-# More points only blacken the picture.
-_MOST_ROWS = 4000
-_MOST_CELLS = 1 << 24
 _MOST_GROUPS = 8
-# Well above the rounding of sums in single precision.
-_MEAN_TOLERANCE = 1e-4
 # Farther out than this many standard deviations, an axis turns logarithmic.
 _LINEAR_REACH = 100
 
 
 def mean_fit(
-    fit: MeanFit,
+    fit: Fit,
     X: ArrayLike | None = None,
     axis: Axis = 0,
     *,
@@ -56,7 +51,7 @@ def mean_fit(
     >>> left.get_legend_handles_labels()[1]
     ['kept (900)', 'removed (100)']
     """
-    rows = _FittedRows(fit, X, axis)
+    rows = FittedRows(fit, X, axis)
     if isinstance(ax, Axes):
         ax.set_axis_off()
         pair = [ax.inset_axes((left, 0, 0.42, 1)) for left in (0, 0.58)]
@@ -68,7 +63,7 @@ def mean_fit(
 
 
 def projection(
-    fit: MeanFit, X: ArrayLike | None = None, axis: Axis = 0, *, ax: Axes | None = None
+    fit: Fit, X: ArrayLike | None = None, axis: Axis = 0, *, ax: Axes | None = None
 ) -> Axes:
     """The rows, along the two directions in which the removed ones stand out most.
 
@@ -91,11 +86,11 @@ def projection(
     >>> projection(fit_mean(np.random.default_rng(0).normal(size=(500, 5)))).get_title()
     'Nothing stands out'
     """
-    return _projection(_FittedRows(fit, X, axis), axes(ax))
+    return _projection(FittedRows(fit, X, axis), axes(ax))
 
 
 def spectrum(
-    fit: MeanFit, X: ArrayLike | None = None, axis: Axis = 0, *, k: int = 20, ax: Axes | None = None
+    fit: Fit, X: ArrayLike | None = None, axis: Axis = 0, *, k: int = 20, ax: Axes | None = None
 ) -> Axes:
     """The covariance's largest eigenvalues, of all finite rows and under the fit's weights.
 
@@ -119,61 +114,17 @@ def spectrum(
     >>> before.get_ydata().round(), after.get_ydata().round(2)
     (array([187500.]), array([0.67]))
     """
-    return _spectrum(_FittedRows(fit, X, axis), integer(k, "k", 1), axes(ax))
+    return _spectrum(FittedRows(fit, X, axis), integer(k, "k", 1), axes(ax))
 
 
-class _FittedRows:
-    """A fit, with its table."""
-
-    def __init__(self, fit: MeanFit, X: Any, axis: Axis) -> None:
-        if not isinstance(fit, MeanFit):
-            raise TypeError(f"fit must be the result of fit_mean, not {type(fit).__name__}")
-        if X is None:
-            if fit._input is None:
-                raise ValueError("a pickled or copied fit does not hold its table; pass it as X")
-            X, axis = fit._input
-        self.fit = fit
-        self.given = np.ones(len(fit.weights)) if fit.sample_weight is None else fit.sample_weight
-        self.weights = fit.weights * self.given
-        self.table: Table = arrange(X, axis) if is_dask(X) else as_table(X, axis)
-        shape, fitted = (self.table.n, self.table.d), (len(fit.weights), np.size(fit.mean))
-        if shape != fitted:
-            raise ValueError(f"X has {shape} rows and columns, but the fit was of {fitted}")
-        if not is_dask(X) and not self._has_the_fitted_mean():
-            raise ValueError("X is not the table that was fitted, or has changed since")
-        self.finite = np.ones(self.table.n, bool)
-        for step in fit.steps:
-            self.finite[step.rows] &= step.reason != "non-finite"
-        self.budget = max(min(_MOST_ROWS, _MOST_CELLS // self.table.d), 40)
-
-    def sample(self, mask: np.ndarray, size: int) -> np.ndarray:
-        return np.random.default_rng(0).permutation(np.flatnonzero(mask & self.finite))[:size]
-
-    def take(self, rows: np.ndarray) -> Floats:
-        """These rows, which must be in ascending order."""
-        return np.asarray(self.table.view()[rows], np.float64)
-
-    def _has_the_fitted_mean(self) -> bool:
-        shares, fitted = self.weights / self.weights.sum(), np.ravel(self.fit.mean)
-        mean, size = np.zeros((2, self.table.d))
-        for part in self.table.row_slices():
-            counted = shares[part] > 0
-            block, weights = self.table.block(part)[counted], shares[part][counted]
-            mean += weights @ block
-            size += weights @ np.abs(block)
-        rounding = np.finfo(fitted.dtype)
-        slack = max(_MEAN_TOLERANCE, rounding.eps) * (size + size.mean()) + rounding.tiny
-        return bool((np.abs(mean - fitted) <= slack).all())
-
-
-def _projection(rows: _FittedRows, ax: Axes) -> Axes:
+def _projection(rows: FittedRows, ax: Axes) -> Axes:
     fit = rows.fit
     removed = fit.outliers & rows.finite
     doubted = np.zeros_like(removed)
     for step in fit.doubts:
         doubted[step.rows] = ~fit.outliers[step.rows]
     kinds = [
-        ("kept", ~fit.outliers & ~doubted, BLUE, "o"),
+        ("kept", ~fit.outliers & ~doubted & rows.present, BLUE, "o"),
         ("doubted, but kept", doubted, AMBER, "s"),
         ("removed", removed, RED, "X"),
     ]
@@ -222,10 +173,10 @@ def _compress(ax: Axes, which: str, values: Floats) -> None:
     getattr(ax, f"set_{which}ticks")(ticks[(values.min() <= ticks) & (ticks <= values.max())])
 
 
-def _spectrum(rows: _FittedRows, k: int, ax: Axes) -> Axes:
-    weights, finite, title = rows.fit.weights, rows.finite, "Spectrum of the covariance"
-    if is_dask(rows.table.cells):
-        shown = np.sort(rows.sample(finite, rows.budget))
+def _spectrum(rows: FittedRows, k: int, ax: Axes) -> Axes:
+    weights, finite, title = rows.weights, rows.finite * rows.given, "Spectrum of the covariance"
+    if not isinstance(rows.table.cells, np.ndarray):
+        shown = np.sort(rows.sample(finite > 0, rows.budget))
         X, weights, finite = rows.take(shown), weights[shown], finite[shown]
         title += f", in {len(shown):,} rows"
     else:

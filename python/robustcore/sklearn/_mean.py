@@ -15,12 +15,12 @@ from ._options import RandomState, checked_rows, fit_core, seed_from, unmasked
 class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Centre the data on the mean of its clean rows.
 
-    A row with NaN or infinity is left out of the fit with a warning, and `transform` passes such
-    cells through.
+    A row with NaN or infinity is left out of the fit with a warning, or with ``cells=True``
+    only those cells are. `transform` passes them through.
 
     Parameters
     ----------
-    eps, sigma, reference, method
+    eps, sigma, reference, cells, method
         As for `robustcore.robust_mean`.
     random_state : int, RandomState or None, default 0
         Seeds the sampling.
@@ -49,8 +49,9 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     (array([5., 5., 5.]), 900)
     """
 
-    # For estimators that were pickled without it.
+    # For estimators that were pickled without them.
     reference: ArrayLike | None = None
+    cells: bool = False
 
     def __init__(
         self,
@@ -58,6 +59,7 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         eps: float | None = None,
         sigma: float | None = None,
         reference: ArrayLike | None = None,
+        cells: bool = False,
         method: Method = "auto",
         random_state: RandomState = 0,
         n_jobs: int | None = None,
@@ -65,6 +67,7 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.eps = eps
         self.sigma = sigma
         self.reference = reference
+        self.cells = cells
         self.method = method
         self.random_state = random_state
         self.n_jobs = n_jobs

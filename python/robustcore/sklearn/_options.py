@@ -62,6 +62,7 @@ def fit_core(estimator: Any, X: np.ndarray, seed: int, sample_weight: Any = None
         sigma=estimator.sigma,
         sample_weight=sample_weight,
         reference=reference_from(estimator),
+        cells=getattr(estimator, "cells", False),
         method=estimator.method,
         seed=seed,
         n_threads=threads_from(estimator.n_jobs),

@@ -24,7 +24,7 @@ use crate::error::Result;
 use crate::exec::Exec;
 
 pub use gather::gather;
-pub use survey::survey;
+pub use survey::{Marked, row_hash, survey};
 
 /// A panel and its successor leave room in a second-level cache of 512 KiB.
 const PANEL_BYTES: usize = 128 << 10;

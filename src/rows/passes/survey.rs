@@ -90,7 +90,7 @@ impl Marks {
     }
 }
 
-trait Marked: Real {
+pub trait Marked: Real {
     /// The bits folded into a word, and a *flaw*: a word whose top bit says "not finite".
     fn words(self) -> (u32, u32);
 
@@ -123,7 +123,7 @@ impl Marked for f64 {
 }
 
 /// Two rounds of multiply and fold, so that every bit of both inputs reaches every bit.
-fn row_hash(position: usize, cells: u32) -> u64 {
+pub fn row_hash(position: usize, cells: u32) -> u64 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |x: u64| (x ^ x >> 32).wrapping_mul(ODD);
     mix(mix(

@@ -1,0 +1,83 @@
+"""Which cells a fit left out."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from robustcore._arrays import Axis, arrange
+from robustcore.plot._fitted import Fit, checked
+from robustcore.plot._style import BLUE, RED, axes, literal
+
+# About the pixels of a panel. Beyond, a pixel's shade is the share of its cells.
+_MOST_LINES = 300
+_MOST_NAMES = 30
+_LONGEST_NAME = 16
+# One cell among thousands must still show.
+_FAINTEST = 0.25
+
+
+def cells(fit: Fit, axis: Axis = 0, *, ax: Axes | None = None) -> Axes:
+    """A map of the table, with the cells that were left out and the rows that were removed.
+
+    Parameters
+    ----------
+    fit : MeanFit
+        Made with ``cells=True``.
+    axis : int, tuple of int or None
+        As passed to `fit_mean`. Needed only if `fit` was pickled or copied.
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from robustcore import fit_mean
+    >>> X = np.random.default_rng(0).normal(size=(100, 8))
+    >>> X[::10, 2], X[7, 5] = np.nan, 1e6
+    >>> cells(fit_mean(X, cells=True)).get_title()
+    '11 of 800 cells were left out'
+    """
+    found = checked(fit)
+    if found.cells is None:
+        raise ValueError("fit left out no single cells; make it with cells=True")
+    left_out = arrange(found.cells, found._input[1] if found._input else axis).view()
+    n, d = left_out.shape
+    if n != len(found.weights):
+        raise ValueError(f"axis={axis} gives {n} rows, but the fit had {len(found.weights)}")
+    picture = np.ones(3)
+    for mask, colour, depth in (found.outliers[:, None], RED, 0.6), (left_out, BLUE, 1):
+        shares = _pooled(_pooled(mask, 0), 1)
+        shade = depth * np.where(shares > 0, _FAINTEST + (1 - _FAINTEST) * shares, 0)[..., None]
+        picture = picture * (1 - shade) + shade * to_rgb(colour)
+
+    ax = axes(ax)
+    ax.imshow(
+        picture, aspect="auto", interpolation="nearest", extent=(-0.5, d - 0.5, n - 0.5, -0.5)
+    )
+    for which in ax.xaxis, ax.yaxis:
+        which.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    if found.column_names is not None and d <= _MOST_NAMES:
+        names = [literal(_shortened(str(name))) for name in found.column_names]
+        ax.set_xticks(range(d), names, rotation=90, fontsize="small")
+    title = f"{found.cell_counts.sum():,} of {n * d:,} cells were left out"
+    ax.set(title=title, xlabel="column", ylabel="row")
+    removed = f"removed row ({np.count_nonzero(found.outliers):,})"
+    keys = [Patch(color=BLUE, label="missing or wild"), Patch(color=RED, alpha=0.6, label=removed)]
+    ax.legend(handles=keys, fontsize="small", framealpha=0.85, edgecolor="0.85", loc="lower right")
+    return ax
+
+
+def _pooled(shares: np.ndarray, axis: int) -> np.ndarray:
+    """The means of at most `_MOST_LINES` runs along `axis`."""
+    length = shares.shape[axis]
+    edges = np.linspace(0, length, min(length, _MOST_LINES) + 1).round().astype(np.intp)
+    runs = np.split(shares, edges[1:-1], axis)
+    return np.stack([run.mean(axis) for run in runs], axis)
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 3] + "..."

@@ -1,0 +1,189 @@
+//! A copy of the table, column by column, in which cells are marked and filled in.
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, Zip, s};
+
+use super::fence::{Fence, common_rate};
+use super::ladder::{Builder, Ladder, Voice};
+use crate::error::{Error, Result};
+use crate::exec::Exec;
+use crate::rows::{Dense, Rows, output};
+
+/// Cells in one task, and in one tile of the transposition.
+const TASK_CELLS: usize = 1 << 16;
+const TILE_CELLS: usize = 1 << 13;
+/// A band of the copy is at least a cache line wide, and is cut to leave this many rows a tile.
+const NARROWEST_BAND: usize = 8;
+const TILE_ROWS: usize = 32;
+/// At most so many columns are asked for the common rate of damage.
+const VOTERS: usize = 255;
+
+pub const KEPT: u8 = 0;
+pub const MISSING: u8 = 1;
+pub const WILD: u8 = 2;
+
+pub struct Sheet {
+    /// `d x n`, as is `marks`.
+    cells: Array2<f64>,
+    pub marks: Array2<u8>,
+    /// Per column, a median.
+    pub centres: Array1<f64>,
+}
+
+impl Sheet {
+    /// The table with its missing and wild cells marked, and set to their column's centre.
+    /// Only rows with weight have a say in what is wild.
+    pub fn new(exec: &Exec, rows: &dyn Rows, weights: Option<&[f64]>) -> Result<Self> {
+        let (n, d) = rows.shape();
+        let mut sheet = Self {
+            cells: transposed(exec, rows)?,
+            marks: Array2::zeros((d, n)),
+            centres: Array1::zeros(d),
+        };
+        sheet.mark(exec, &Voice::new(n, weights))?;
+        Ok(sheet)
+    }
+
+    pub fn rows(&self) -> Dense<'_, f64> {
+        Dense::new(self.cells.t())
+    }
+
+    fn mark(&mut self, exec: &Exec, voice: &Voice) -> Result<()> {
+        let ((d, n), width) = (self.cells.dim(), self.task_width());
+        let stride = d.div_ceil(VOTERS);
+        let voters = self.cells.slice(s![..;stride, ..]);
+        let bands: Vec<_> = voters.axis_chunks_iter(Axis(0), width).collect();
+        let ladders = exec.map(bands.len(), |band| {
+            let mut builder = Builder::new();
+            let ladder = |column| builder.build(contiguous(column), voice).clone();
+            bands[band].outer_iter().map(ladder).collect::<Vec<_>>()
+        })?;
+        let ladders: Vec<Ladder> = ladders.into_iter().flatten().collect();
+        let rate = common_rate(&ladders);
+
+        let cells = self.cells.as_slice_mut().expect("row-major");
+        let marks = self.marks.as_slice_mut().expect("row-major");
+        let parts = cells.chunks_mut(width * n).zip(marks.chunks_mut(width * n));
+        let parts = parts.zip(self.centres.axis_chunks_iter_mut(Axis(0), width));
+        exec.for_each(parts, |band, ((cells, marks), mut centres)| {
+            let mut builder = None;
+            for (k, (column, marks)) in cells.chunks_mut(n).zip(marks.chunks_mut(n)).enumerate() {
+                let j = band * width + k;
+                let ladder = match j % stride {
+                    0 => &ladders[j / stride],
+                    _ => builder
+                        .get_or_insert_with(Builder::new)
+                        .build(column, voice),
+                };
+                let fence = Fence::new(ladder, rate);
+                centres[k] = fence.gauge.centre;
+                for (x, mark) in column.iter_mut().zip(marks) {
+                    let if_finite = if fence.is_wild(*x) { WILD } else { KEPT };
+                    *mark = if x.is_finite() { if_finite } else { MISSING };
+                    *x = if *mark == KEPT {
+                        *x
+                    } else {
+                        fence.gauge.centre
+                    };
+                }
+            }
+            exec.advance(cells.len() as u64);
+        })
+    }
+
+    /// Per row, the number of cells with this mark.
+    pub fn count(&self, wanted: u8) -> Vec<u32> {
+        let mut counts = vec![0; self.marks.ncols()];
+        for marks in self
+            .marks
+            .as_slice()
+            .expect("row-major")
+            .chunks(counts.len())
+        {
+            let pairs = counts.iter_mut().zip(marks);
+            pairs.for_each(|(count, &mark)| *count += u32::from(mark == wanted));
+        }
+        counts
+    }
+
+    /// Puts the wild values of the chosen rows back. They stay marked.
+    pub fn reveal(&mut self, exec: &Exec, rows: &dyn Rows, chosen: &[usize]) -> Result<()> {
+        let d = self.cells.nrows();
+        for chosen in chosen.chunks(TASK_CELLS.div_ceil(d)) {
+            for (&i, raw) in chosen.iter().zip(rows.gather(exec, chosen, 0..d)?.rows()) {
+                Zip::from(self.cells.column_mut(i))
+                    .and(self.marks.column(i))
+                    .and(raw)
+                    .for_each(|x, &mark, &raw| *x = if mark == WILD { raw } else { *x });
+            }
+        }
+        Ok(())
+    }
+
+    /// Per column, the weighted mean of the kept cells; NaN if there is none.
+    pub fn means(&self, exec: &Exec, weights: &[f64]) -> Result<Array1<f64>> {
+        // Shares that sum to a half, of halved cells, cannot overflow.
+        let scale = 0.5 / weights.iter().sum::<f64>();
+        let shares: Vec<_> = weights.iter().map(|w| w * scale).collect();
+        let (mut means, width) = (self.centres.clone(), self.task_width());
+        let average = |band: usize, mut means: ArrayViewMut1<f64>| {
+            for (j, mean) in (band * width..).zip(&mut means) {
+                let cells = contiguous(self.cells.row(j)).iter();
+                let cells = cells.zip(contiguous(self.marks.row(j))).zip(&shares);
+                let (half, mut sum, mut mass) = (0.5 * *mean, 0.0, 0.0);
+                for ((x, &mark), share) in cells {
+                    let share = share * f64::from(u8::from(mark == KEPT));
+                    (sum, mass) = (sum + share * (0.5 * x - half), mass + share);
+                }
+                *mean = 2.0 * (half + sum / mass);
+            }
+        };
+        exec.for_each(means.axis_chunks_iter_mut(Axis(0), width), average)?;
+        Ok(means)
+    }
+
+    /// Sets the marked cells of each column to its value, unless that is NaN.
+    pub fn fill(&mut self, values: &Array1<f64>) {
+        Zip::from(&mut self.cells)
+            .and(&self.marks)
+            .and_broadcast(values.view().insert_axis(Axis(1)))
+            .for_each(|x, &mark, &value| {
+                if mark != KEPT && !value.is_nan() {
+                    *x = value;
+                }
+            });
+    }
+
+    fn task_width(&self) -> usize {
+        TASK_CELLS.div_ceil(self.cells.ncols())
+    }
+}
+
+fn contiguous<T>(line: ArrayView1<'_, T>) -> &[T] {
+    line.to_slice().expect("a row of a row-major array")
+}
+
+fn transposed(exec: &Exec, rows: &dyn Rows) -> Result<Array2<f64>> {
+    let (n, d) = rows.shape();
+    let mut columns = output::zeros((d, n))?;
+    let width = (TILE_CELLS / n.min(TILE_ROWS)).min(d).max(NARROWEST_BAND);
+    let height = TILE_CELLS / width;
+    // A task is a stack of tiles, so that no two write to one page for long.
+    let stack = height * (TASK_CELLS / TILE_CELLS);
+    let mut bands: Vec<_> = columns.axis_chunks_iter_mut(Axis(0), width).collect();
+    let parts = bands.iter_mut().enumerate().flat_map(|(band, cells)| {
+        let stacks = cells.axis_chunks_iter_mut(Axis(1), stack).enumerate();
+        stacks.map(move |(place, cells)| (band * width, place * stack, cells))
+    });
+    let failure = std::sync::OnceLock::<Error>::new();
+    exec.for_each(parts, |_, (left, top, mut cells)| {
+        let (serial, band) = (Exec::serial(), left..left + cells.nrows());
+        for (place, mut tile) in cells.axis_chunks_iter_mut(Axis(1), height).enumerate() {
+            let chosen: Vec<_> = (top + place * height..).take(tile.ncols()).collect();
+            match rows.gather(&serial, &chosen, band.clone()) {
+                Ok(found) => tile.assign(&found.t()),
+                Err(error) => _ = failure.set(error),
+            }
+        }
+    })?;
+    failure.into_inner().map_or(Ok(columns), Err)
+}
