@@ -138,6 +138,10 @@ def test_columns_without_names_are_numbered(output, first):
         (",0,1\n0,5,7\n1,3,9\n", [], {"0": 4, "1": 8}),
         ('n,a\n"Li, J",1.125\n"Wu, K",2.125\n', [], {"a": 1.625}),
         ("a  b\n1   5\n3  7\n", ["--delimiter", " "], {"a": 2, "b": 6}),
+        ("n;kind;a\nx1;u;1,5\nx2;v;2,5\n", [], {"a": 2}),
+        ("x;u;1,5\ny;v;2,5\n", [], {"2": 2}),
+        ("# made here, today\na,b\n1,2\n3,4\n", [], {"a": 2, "b": 3}),
+        ("id,a\nx,1\ny,3\nTotal,4\n", [], {"a": 2}),
         ("a\n1,5\n2,5\n", ["--decimal", "comma"], {"a": 2}),
         ('a,b\n"1,5",1\n"2,5",3\n', ["--decimal", "comma"], {"a": 2, "b": 2}),
         ("a\n1 500\n2 500\n", ["--delimiter", ";"], {"a": 2000}),
@@ -187,12 +191,8 @@ def test_the_decimal_mark_can_be_stated(output):
 @pytest.mark.parametrize(("cell", "options"), [("", []), ("N/A", []), ("x", ["--lenient"])])
 def test_a_missing_cell_costs_its_row(output, cell, options):
     report = output("mean", saved(with_line(2, f"s,1,{cell},3")), "--json", *options)
-    assert report["steps"][0] == {
-        "reason": "non-finite",
-        "rows": [0],
-        "weight": 1,
-        "distance": None,
-    }
+    step = {key: report["steps"][0][key] for key in ("reason", "rows", "weight", "distance")}
+    assert step == {"reason": "non-finite", "rows": [0], "weight": 1, "distance": None}
 
 
 def test_repeated_names_and_booleans_are_kept(output):
@@ -221,6 +221,10 @@ def test_a_name_is_only_a_name(output, name):
     saved("mass,tilt,age\n1,2,4\n", "t1.csv")
     saved(gzip.compress(CLEAN.encode()) if name.endswith("gz") else CLEAN, name)
     assert output("mean", name, "--json")["mean"] == pytest.approx(MEAN)
+
+
+def test_a_subtotal_is_pointed_out(output):
+    assert "line 5 is called 'Subtotal'" in output("mean", saved(CLEAN.replace("s3,", "Subtotal,")))
 
 
 def test_rows_that_quotes_may_have_swallowed_are_pointed_out(output):
@@ -388,6 +392,77 @@ def test_nothing_is_unpickled(refusal):
     assert not Path("unpickled").exists()
 
 
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_a_mean_for_each_group(output, name):
+    rows = np.random.default_rng(0).uniform(size=(120, 2))
+    frame = pd.DataFrame(rows, columns=["a", "b"]).assign(site=[10, 2, 7] * 40, kind="x")
+    frame["a"] += 100 * frame["site"]
+    frame.loc[4, ["a", "b"]] = 1e6
+    frame.to_csv("t.csv", index=False), frame.to_parquet("t.parquet")
+    expected = frame.drop(4).groupby("site", sort=False)[["a", "b"]].mean()
+    report = output("mean", name, "--by", "Site", "--json")
+    assert list(report["mean"]) == ["10", "2", "7"]
+    assert_allclose(pd.DataFrame(report["mean"]).T, expected)
+    assert (report["outliers"], report["groups"]["2"]) == ([4], {"n_rows": 40, "n_outliers": 1})
+    table = output("mean", name, "--by", "kind,site").splitlines()
+    assert table[0].split() == ["group", "rows", "removed", "a", "b"]
+    assert table[2].split() == ["x,", "2", "40", "1", *(f"{v:.8g}" for v in expected.loc[2])]
+
+
+def test_rows_without_a_label_are_a_group(output):
+    saved("g,h,a\nx,,1\n,,5\nx,,3\n,,7\n")
+    assert output("mean", "t.csv", "--by", "g", "--json")["mean"] == {"x": {"a": 2}, "": {"a": 6}}
+    assert output("mean", "t.csv", "--by", "h", "--json", "--eps", "0")["mean"] == {"": {"a": 4}}
+
+
+@pytest.mark.parametrize("options", [[], ["--columns", "a,b"], ["--exclude", "w"]])
+def test_a_column_of_weights(output, options):
+    rows = np.random.default_rng(0).uniform(size=(200, 3)) + np.array([1, 0, 0])
+    rows[:5, 1:] = 1e6
+    pd.DataFrame(rows, columns=["w", "a", "b"]).to_csv("t.csv", index=False)
+    report = output("mean", "t.csv", "--weight", "w", "--json", *options)
+    expected = np.average(rows[5:, 1:], axis=0, weights=rows[5:, 0])
+    assert report["mean"] == pytest.approx(dict(zip("ab", expected, strict=True)))
+    assert report["removed_fraction"] == pytest.approx(rows[:5, 0].sum() / rows[:, 0].sum())
+
+
+def test_single_cells_are_left_out(output, refusal):
+    rows = np.random.default_rng(0).uniform(size=(90, 3))
+    rows[:40, 0] = rows[40:60, 1] = np.nan
+    rows[70, 2] = 1e6
+    pd.DataFrame(rows, columns=list("abc")).to_csv("t.csv", index=False)
+    assert "Pass --cells" in refusal("mean", "t.csv")
+    assert "--cells would keep" in output("mean", "t.csv", "--exclude", "a")
+    report = output("mean", "t.csv", "--cells", "--json", "--rows", "rows.csv")
+    rows[70, 2] = np.nan
+    assert_allclose(list(report["mean"].values()), np.nanmean(rows, axis=0))
+    assert report["cell_counts"] == {"a": 40, "b": 20, "c": 1}
+    assert pd.read_csv("rows.csv")["cells"].fillna("")[[0, 69, 70]].tolist() == ["a", "", "c"]
+    assert "Cells left out: 61, in a (40), b (20), c (1)" in output("mean", "t.csv", "--cells")
+
+
+def test_trusted_rows_are_matched_by_name(output, refusal):
+    rng = np.random.default_rng(0)
+    rows, trusted = rng.normal(size=(600, 3)), rng.normal(size=(60, 3))
+    rows[:150, 0] += 12
+    pd.DataFrame(rows, columns=list("abc")).to_csv("t.csv", index=False)
+
+    def mean_given(reference):
+        frame = pd.DataFrame(reference[:, ::-1], columns=list("CbA")).assign(price="$5")
+        frame.to_csv("r.csv", index=False)
+        return list(output("mean", "t.csv", "--reference", "r.csv", "--json")["mean"].values())
+
+    assert_allclose(mean_given(trusted), rows[150:].mean(axis=0), atol=0.02)
+    argv = ["mean", "t.csv", "--reference", "r.csv"]
+    for text, words in [
+        ("a,c\n1,2\n", "b (absent)"),
+        ("x,y\n1,2\n", "the table has 'a', 'b', 'c'"),
+        ("a,b,c\n1,2,4\n", "at least 5 rows"),
+    ]:
+        saved(text, "r.csv")
+        assert words in refusal(*argv)
+
+
 def test_standard_input(output, monkeypatch):
     np.save(array := io.BytesIO(), X)
     for content, options in [(CLEAN.encode(), []), (array.getvalue(), ["--format", "npy"])]:
@@ -439,6 +514,16 @@ def test_an_interrupted_output_leaves_the_old_file(tmp_path):
         ("mean t.csv --skip -1", "--skip must be at least 0"),
         ("mean t.npy --skip 1", "--skip is for text"),
         ("mean t.csv --array X", "--array is for npz"),
+        ("mean t.csv --by nope", "no column is called 'nope'"),
+        ("mean t.csv --by id --reference t.csv", "--reference does not work with --by"),
+        ("mean t.csv --by id --plot p.png", "--plot does not work with --by"),
+        ("mean t.csv --weight age --method que", "--weight does not work with --method que"),
+        ("mean t.csv --weight tilt", "--weight must be finite and not negative"),
+        ("mean t.csv --weight id", "line 2, column 'id'"),
+        ("mean t.csv --weight *a*", "--weight takes one column"),
+        ("mean t.csv --weight age --columns age", "no column of numbers"),
+        ("mean - --reference -", "both be standard input"),
+        ("mean x.csv --reference t.csv --rows t.csv", "it is the input"),
         ("mean t.csv --plot p.doc", "must end in .png"),
         ("bench --attacks nope", "attacks must be among"),
         ("bench --out r.xml", "must end in .csv"),
@@ -490,6 +575,7 @@ def test_shift_names_a_gap_and_doubts_tiny_percentages(refusal, capsys):
     ("argv", "labels"),
     [
         ("mean t.csv", ["removed (2)", "eigenvalue"]),
+        ("mean t.csv --cells", ["cells were left out"]),
         ("shift a.csv --percent", ["accuracy on shifted data"]),
         (
             "bench --attacks group --shapes 50x2 50x4 --eps .1 .2 --repeats 1",

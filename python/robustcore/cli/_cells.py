@@ -74,7 +74,8 @@ class Cells:
 
 def _gathered(records: Records) -> tuple[pa.Array, list[int]]:
     """All cells in one array, row after row, since work by the column is slow on wide tables."""
-    lines, batches, batch, held = [], [], [], 0
+    batches: list[pa.Array] = []
+    lines, batch, held = [], [], 0
     kind = pa.large_list(pa.large_string())
     for line, row in records:
         check_width(len(row))

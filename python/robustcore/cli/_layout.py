@@ -6,13 +6,14 @@ from typing import NoReturn
 import numpy as np
 
 from robustcore.cli._cells import Cells, Kind
-from robustcore.cli._sheet import Request, Sheet, distinct
+from robustcore.cli._sheet import Request, Sheet, distinct, matches
 
 # Titles and notes above a header take no more rows than this.
 _HEADER_WITHIN = 50
 # A row of totals and the summaries below it, such as means, take no more rows than this.
 _TOTALS_WITHIN = 6
 _TOTALS_ROUNDING = 0.005
+_SUBTOTAL = re.compile(r"(sub-?|.* )?totals?:?", re.IGNORECASE)
 _TOTALS_LABEL = re.compile(r"\b(totals?|sum)\b", re.IGNORECASE)
 
 
@@ -47,7 +48,7 @@ class Layout:
             if not lenient:
                 problem = (
                     f"is not a number ({words.sum()} such in all). Correct it, --exclude the "
-                    "column, or pass --lenient to leave such rows out"
+                    "column, or pass --lenient to take it as missing"
                 )
                 self._refuse(words, chosen.used, problem)
             self.notes.append(f"cells that are not numbers, taken as missing: {words.sum()}")
@@ -56,13 +57,16 @@ class Layout:
         spare = {
             self.names[j] for j in np.flatnonzero(blank) if not (self.header and self.header[j])
         }
-        return Sheet(
-            [self.names[j] for j in chosen.used],
-            self.cells.values[used],
-            {self.names[j]: self.cells.column(j, self.rows) for j in chosen.labels if not blank[j]},
-            {name: why for name, why in chosen.skipped.items() if name not in spare},
-            self.notes,
-        )
+        excluded = matches(self.names, request.exclude)
+        kept = [j for j in chosen.labels if j in excluded or not blank[j]]
+        labels = {self.names[j]: self.cells.column(j, self.rows) for j in kept}
+        for k, label in enumerate(next(iter(labels.values()), [])):
+            if _SUBTOTAL.fullmatch(label):
+                self.notes.append(f"line {self._line(k)} is called {label!r}, but counts as data")
+                break
+        skipped = {name: why for name, why in chosen.skipped.items() if name not in spare}
+        names = [self.names[j] for j in chosen.used]
+        return Sheet(names, self.cells.values[used], labels, skipped, self.notes)
 
     def _take_header(self, stated: bool | None) -> list[str] | None:
         """The names, if there are any. They and all above them cease to be rows."""
@@ -90,7 +94,8 @@ class Layout:
         # A row of data ends the search; a note such as "Year, 2024" is narrower than the table.
         is_data = (counted > named) & (filled >= np.median(filled))
         end = int(is_data.argmax()) if is_data.any() else len(named)
-        k = max(range(end), key=lambda i: (named[i], filled[i]), default=None)
+        plain = [not self.cells.row(i)[0].startswith("#") for i in self.rows[:end]]
+        k = max(range(end), key=lambda i: (named[i], filled[i], plain[i]), default=None)
         if k is not None and named[k] > counted[k] and 2 * counted[:k].max(initial=0) <= filled[k]:
             return k
         # A header with no name for the index is narrower than the data, and so comes before `end`.
@@ -152,7 +157,7 @@ class Layout:
         if first:
             self.notes.append(f"line {self._line(0)} holds no numbers, and was ignored")
         last = "the last number"
-        for k in range(max(end - _TOTALS_WITHIN, first + 3), end):
+        for k in range(max(end - _TOTALS_WITHIN, first + 2), end):
             if self._is_total(self.rows[k], values[k], values[first:k], k == end - 1):
                 self.notes.append(f"line {self._line(k)} holds totals, and was ignored")
                 below, end, last = len(is_data) - k - 1, k, "the totals"
@@ -175,7 +180,7 @@ class Layout:
         if any(map(_TOTALS_LABEL.search, self.cells.row(i))):
             return bool((errors < _TOTALS_ROUNDING).any())
         # A single sum, or one among the rows, could be chance.
-        return bool(is_last and sums > 1 and not (errors > 1e-9).any())
+        return bool(is_last and sums > 1 and len(above) > 2 and not (errors > 1e-9).any())
 
     def _refuse_long_rows(self) -> None:
         """A cell too many has pushed its neighbours into the wrong columns."""

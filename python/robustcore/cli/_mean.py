@@ -2,23 +2,21 @@
 
 import argparse
 import warnings
-from collections import Counter
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from robustcore import MeanFit, Step, fit_mean
-from robustcore._arrays import as_table, tolerated_non_finite
-from robustcore._files import aligned, json_text, printable, write_csv
+from robustcore import MeanFit, fit_mean
+from robustcore._arrays import as_table
+from robustcore._files import json_text, write_csv
 from robustcore.cli import _read
+from robustcore.cli._mean_report import lines, report, row_records
 from robustcore.cli._outputs import check_outputs, saved_figure
-from robustcore.cli._sheet import Sheet, distinct, listed, shortened
+from robustcore.cli._sheet import Request, Sheet, distinct, listed, matches
 
-# Without --eps, the certificate allows for the removed share, but no less and no more than this.
-_ASSUMED_EPS = (0.05, 0.49)
-_STEPS_SHOWN = 10
-_ROWS_SHOWN = 8
+# The library's messages name its arguments.
+_FLAGS = {"sample_weight": "--weight", "cells=True": "--cells", "with X ": "with the table "}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the estimator").add_argument
     add("--eps", type=float, help="an upper bound on the corrupted share, below 0.5")
     add("--sigma", type=float, help="an upper bound on the clean spread in any direction")
+    add("--reference", metavar="FILE", help="five or more rows that you trust; not averaged in")
+    add("--by", action="append", default=[], metavar="A,B", help="a mean for each group of rows")
+    add("--weight", metavar="COLUMN", help="weigh each row by this column")
+    add("--cells", action="store_true", help="leave out missing and wild cells one by one")
     add("--method", choices=("auto", "filter", "que"), default="auto", help="by default auto")
     add("--seed", type=int, default=0, help="by default 0")
     add("--threads", type=int, metavar="N", help="by default all cores")
@@ -40,109 +42,97 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> str:
-    check_outputs(args.file, [args.rows], args.plot)
-    if args.rows and args.rows.lower().endswith(".json"):
-        raise ValueError(f"cannot write {args.rows}: --rows writes CSV or TSV")
-    sheet = _read.read(args.file, args)
-    fit = _fit(sheet, args)
+    _check(args)
+    sheet = _read.read(args.file, args, Request(args.columns, args.exclude + args.by, args.weight))
+    weights = None
+    if args.weight is not None:
+        weights = sheet.X[:, -1]
+        sheet = replace(sheet, names=sheet.names[:-1], X=sheet.X[:, :-1])
+    by = _groups(sheet, args.by) if args.by else None
+    reference = None if args.reference is None else _reference(sheet, args)
+    fit = _fit(sheet, args, sample_weight=weights, by=by, reference=reference)
     if args.plot:
         from robustcore import plot
 
-        with saved_figure(args.plot, panels=2) as figure:
-            plot.mean_fit(fit, sheet.X, ax=figure.subplots(1, 2))
+        with saved_figure(args.plot, panels=2 + args.cells) as figure:
+            axes = figure.subplots(1, 2 + args.cells)
+            plot.mean_fit(fit, sheet.X, ax=axes[:2])
+            if args.cells:
+                plot.cells(fit, ax=axes[2])
     if args.rows:
-        write_csv(args.rows, _row_records(sheet, fit))
-    report = _report(sheet, fit, args.eps, args.sigma)
-    return json_text(report) if args.json else "\n".join(_lines(report))
+        write_csv(args.rows, row_records(sheet, fit))
+    found = report(sheet, fit, by, args.eps, args.sigma)
+    return json_text(found) if args.json else "\n".join(lines(found, weights is not None))
 
 
-def _fit(sheet: Sheet, args: argparse.Namespace) -> MeanFit:
-    options = {key: getattr(args, key) for key in ("eps", "sigma", "method", "seed", "progress")}
+def _check(args: argparse.Namespace) -> None:
+    for source in (args.file, args.reference):
+        check_outputs(source, [args.rows], args.plot)
+    if args.rows and args.rows.lower().endswith(".json"):
+        raise ValueError(f"cannot write {args.rows}: --rows writes CSV or TSV")
+    if args.file == args.reference == "-":
+        raise ValueError("FILE and --reference cannot both be standard input")
+    for flag in ("reference", "plot"):
+        if args.by and getattr(args, flag) is not None:
+            raise ValueError(f"--{flag} does not work with --by")
+    for flag in ("reference", "weight"):
+        if args.method != "auto" and getattr(args, flag) is not None:
+            raise ValueError(f"--{flag} does not work with --method {args.method}")
+
+
+def _groups(sheet: Sheet, patterns: list[str]) -> np.ndarray:
+    """Each row's label. Labels of several columns are joined."""
+    columns = list(sheet.labels.values())
+    keys = list(zip(*(columns[j] for j in matches(list(sheet.labels), patterns)), strict=True))
+    unique = dict.fromkeys(keys)
+    labels = dict(zip(unique, distinct(", ".join(map(str, key)) for key in unique), strict=True))
+    return np.array([labels[key] for key in keys], object)
+
+
+def _reference(sheet: Sheet, args: argparse.Namespace) -> np.ndarray:
+    """The trusted rows, with the table's columns in the table's order."""
+    # These say where the table is in its file, and so nothing about another file.
+    own = {"format": None, "array": None, "sheet": None, "skip": 0}
+    options = argparse.Namespace(**vars(args) | own)
+    trusted = _read.read(args.reference, options, Request(like=sheet.names))
+    exact = {name: j for j, name in enumerate(trusted.names)}
+    # A column that has its exact match cannot stand in for another as well.
+    spare = {name.casefold(): exact[name] for name in sorted(exact.keys() - set(sheet.names))}
+    places = [exact.get(name, spare.get(name.casefold(), -1)) for name in sheet.names]
+    if missing := {name: "absent" for name, j in zip(sheet.names, places, strict=True) if j < 0}:
+        raise ValueError(f"{args.reference} needs all of the table's columns: {listed(missing)}")
+    sheet.notes += [f"in the reference: {note}" for note in trusted.notes]
+    return trusted.X[:, places]
+
+
+def _fit(sheet: Sheet, args: argparse.Namespace, **given: Any) -> MeanFit:
+    keys = ("eps", "sigma", "method", "seed", "progress", "cells")
+    options = {key: getattr(args, key) for key in keys}
     try:
-        with warnings.catch_warnings():
-            # The report lists these rows.
-            warnings.filterwarnings("ignore", "left out", RuntimeWarning)
-            return fit_mean(sheet.X, n_threads=args.threads, **options)
-    except ValueError:
-        table = as_table(sheet.X)
-        rows, counts = table.non_finite()
-        if rows.sum() <= tolerated_non_finite(table, "omit"):
-            raise
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            fit = fit_mean(sheet.X, n_threads=args.threads, **options, **given)
+    except ValueError as error:
+        if "cells=True" not in str(error):
+            raise ValueError(_with_flags(error)) from error
+        rows, counts = as_table(sheet.X).non_finite()
         worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         raise ValueError(
-            f"{rows.sum()} of {table.n} rows have a missing or infinite cell, and fewer than half "
-            f"may. Fill in or --exclude {listed({sheet.names[j]: str(counts[j]) for j in worst})}"
+            f"{rows.sum()} of {len(rows)} rows have a missing or infinite cell, and less than half "
+            "of the weight may. Pass --cells, or fill in or --exclude "
+            + listed({sheet.names[j]: str(counts[j]) for j in worst})
         ) from None
+    for message in (_with_flags(warning.message) for warning in caught):
+        # The report lists the rows with a missing cell.
+        if not (message.startswith("left out") and "rows of X" in message):
+            warnings.warn(message, stacklevel=1)
+        elif "--cells" in message:
+            sheet.notes.append("--cells would keep the rest of the rows that have a missing cell")
+    return fit
 
 
-def _report(sheet: Sheet, fit: MeanFit, eps: float | None, sigma: float | None) -> dict[str, Any]:
-    if eps is None:
-        eps = float(np.clip(np.ceil(round(100 * fit.removed_fraction, 9)) / 100, *_ASSUMED_EPS))
-    return {
-        "mean": dict(zip(sheet.names, map(float, fit.mean), strict=True)),
-        "n_rows": len(fit.weights),
-        "outliers": np.flatnonzero(fit.outliers).tolist(),
-        "removed_fraction": fit.removed_fraction,
-        "steps": [_step(step) for step in fit.steps],
-        "doubts": [_step(step) for step in fit.doubts],
-        "converged": fit.converged,
-        "certificate": {
-            "top_eigenvalue": fit.top_eigenvalue,
-            "eps": eps,
-            "sigma": sigma,
-            "error_bound": fit.error_bound(eps, sigma),
-        },
-        "skipped_columns": sheet.skipped,
-        "notes": sheet.notes,
-    }
-
-
-def _step(step: Step) -> dict[str, Any]:
-    rows = step.rows.tolist()
-    return {"reason": step.reason, "rows": rows, "weight": step.weight, "distance": step.distance}
-
-
-def _lines(report: dict[str, Any]) -> Iterator[str]:
-    names, values = distinct(map(shortened, report["mean"])), report["mean"].values()
-    yield aligned([("column", "mean"), *zip(names, (f"{v:.8g}" for v in values), strict=True)])
-    yield ""
-    if skipped := report["skipped_columns"]:
-        yield printable(f"Skipped columns: {listed(skipped, most=len(skipped))}")
-    yield from (f"Note: {note}" for note in report["notes"])
-    yield (
-        f"Removed {len(report['outliers'])} of {report['n_rows']} rows "
-        f"({report['removed_fraction']:.1%} of the weight)"
-    )
-    yield from _step_lines(report["steps"])
-    if report["doubts"]:
-        yield "Stood out, but were kept"
-        yield from _step_lines(report["doubts"])
-    if not report["converged"]:
-        yield "NOT CONVERGED: the rows that remain still vary more than they should"
-    proof = report["certificate"]
-    target = "weighted" if proof["sigma"] is None else "plain"
-    yield (
-        f"Certificate: top eigenvalue {proof['top_eigenvalue']:.4g}. If at most "
-        f"{100 * proof['eps']:g}% of the rows are corrupted,\n  the mean is within "
-        f"{proof['error_bound']:.4g} of the clean rows' {target} mean"
-    )
-
-
-def _step_lines(steps: list[dict[str, Any]]) -> Iterator[str]:
-    for step in steps[:_STEPS_SHOWN]:
-        rows = ", ".join(map(str, step["rows"][:_ROWS_SHOWN]))
-        rows += f", ... ({len(step['rows'])} in all)" * (len(step["rows"]) > _ROWS_SHOWN)
-        where = "" if np.isnan(step["distance"]) else f", at distance {step['distance']:.4g}"
-        who = f"rows {rows}" if rows else f"weight {step['weight']:.3g}, spread over many rows"
-        yield f"  {step['reason']}{where}: {who}"
-    if rest := Counter(step["reason"] for step in steps[_STEPS_SHOWN:]):
-        yield "  and more steps: " + ", ".join(f"{k} {reason}" for reason, k in rest.items())
-
-
-def _row_records(sheet: Sheet, fit: MeanFit) -> Iterator[Any]:
-    reasons = np.full(len(fit.weights), "", object)
-    for step in reversed(fit.steps):
-        reasons[step.rows] = step.reason
-    yield distinct(["row", "weight", "score", "outlier", "reason", *sheet.labels])
-    found = (fit.weights.tolist(), fit.scores.tolist(), fit.outliers.astype(int).tolist(), reasons)
-    yield from zip(range(len(reasons)), *found, *sheet.labels.values(), strict=True)
+def _with_flags(message: object) -> str:
+    text = str(message)
+    for argument, flag in _FLAGS.items():
+        text = text.replace(argument, flag)
+    return text

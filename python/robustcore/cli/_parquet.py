@@ -32,6 +32,8 @@ def read_parquet(source: Path | IO[bytes], request: Request) -> Sheet:
         if not _NUMERIC.fullmatch(str(table[j].type)):
             raise ValueError(f"column {names[j]!r} holds {unfit[j]}, not numbers")
         if table[j].type.num_fields:
+            if request.weight is not None and j == chosen.used[-1]:
+                raise ValueError(f"--weight takes one column, but {names[j]!r} holds lists")
             blocks.append(_vectors(table[j], names[j]))
             headings += [f"{names[j]}[{k}]" for k in range(blocks[-1].shape[1])]
         else:

@@ -16,7 +16,7 @@ _NUMERAL = re.compile(r"[-+\u2212]?(\d+([.,'\u2019\s]\d{3})*)?[.,]?\d+([eE][-+]?
 
 
 def delimiter(lines: list[str], skip: int, stated: str | None, decimal: str | None) -> str:
-    """The stated one, or that under which the first rows hold the greatest share of numbers.
+    """The stated one, or that under which most of the first lines' text is in numbers.
 
     Sniffers look for rows of equal length instead, so titles and decimal commas fool them.
     """
@@ -27,16 +27,16 @@ def delimiter(lines: list[str], skip: int, stated: str | None, decimal: str | No
         return stated if len(stated) == 1 else "\t"
     sample = [line[:_SAMPLE_CHARACTERS] for line in lines[skip : skip + _SAMPLE_LINES]]
 
-    def share_of_numbers(delimiter: str) -> float:
+    def in_numbers(delimiter: str) -> int:
         rows = csv.reader(sample, delimiter=delimiter, skipinitialspace=True)
-        cells = [cell.strip() for row in rows if len(row) > 1 for cell in row if cell]
-        return sum(bool(_NUMERAL.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
+        cells = (cell.strip() for row in rows if len(row) > 1 for cell in row)
+        return sum(map(len, filter(_NUMERAL.fullmatch, cells)))
 
     # Only quotes let a comma serve as both.
     taken = decimal == "comma" and not any('"' in line for line in lines)
-    best = max(";\t|" if taken else ",;\t|", key=share_of_numbers)
+    best = max(";\t|" if taken else ",;\t|", key=in_numbers)
     for k, text in enumerate(map(str.strip, sample), skip + 1):
-        if " " in text and _NUMERAL.fullmatch(text) and not share_of_numbers(best):
+        if " " in text and _NUMERAL.fullmatch(text) and not in_numbers(best):
             problem = "could be one number or several; pass --delimiter ' ' or --delimiter ';'"
             raise ValueError(f"line {k}: {text!r} {problem}")
     return best

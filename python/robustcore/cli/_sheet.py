@@ -43,19 +43,26 @@ class Request:
 
     columns: Sequence[str] = ()
     exclude: Sequence[str] = ()
+    #: A column to read whatever the others say. It comes last.
+    weight: str | None = None
+    #: The names of another table's columns, to be read in place of `columns`.
+    like: Sequence[str] = ()
 
     def select(self, names: Sequence[str], unfit: dict[int, str], advice: str = "") -> Selection:
         """`unfit` says why some columns would be skipped by default."""
-        excluded = matches(names, self.exclude)
-        chosen = matches(names, self.columns) if self.columns else range(len(names))
-        wanted = [j for j in chosen if j not in excluded]
-        skipped = {} if self.columns else {j: unfit[j] for j in wanted if j in unfit}
+        excluded, weight = matches(names, self.exclude), _weight(names, self.weight)
+        chosen: Iterable[int] = matches(names, self.columns) or range(len(names))
+        if like := {_stem(name) for name in self.like}:
+            chosen = [j for j, name in enumerate(names) if _stem(name) in like]
+            advice = f"; the table has {', '.join(map(repr, self.like[:8]))}"
+        wanted = [j for j in chosen if j not in excluded and j not in weight]
+        skipped = {} if self.columns or like else {j: unfit[j] for j in wanted if j in unfit}
         used = [j for j in wanted if j not in skipped]
         reasons = {names[j]: why for j, why in skipped.items()}
         if not used:
             found = f": found {listed(reasons)}" if reasons else " is left"
             raise ValueError(f"no column of numbers{found}{advice}")
-        return Selection(used, sorted({*unfit, *excluded} - set(used)), reasons)
+        return Selection(used + weight, sorted({*unfit, *excluded} - {*used, *weight}), reasons)
 
 
 def check_width(columns: int) -> None:
@@ -98,6 +105,17 @@ def matches(names: Sequence[str], requests: Sequence[str]) -> dict[int, None]:
         for pattern in [request] if request in names else map(str.strip, request.split(",")):
             found += _match(names, pattern)
     return dict.fromkeys(found)
+
+
+def _stem(name: str) -> str:
+    return _ENTRY.sub("", name).casefold()
+
+
+def _weight(names: Sequence[str], pattern: str | None) -> list[int]:
+    found = [] if pattern is None else _match(names, pattern)
+    if len(found) > 1:
+        raise ValueError(f"--weight takes one column, but {pattern!r} names {len(found)}")
+    return found
 
 
 def _match(names: Sequence[str], pattern: str) -> list[int]:
