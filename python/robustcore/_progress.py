@@ -34,3 +34,11 @@ def progress(name: str, total: int | None, unit: str) -> Iterator[Callable[[int]
     """Gives a function to call with the count done so far. Only terminals and notebooks show it."""
     with closing(_LateBar(desc=name, total=total, unit=f" {unit}")) as bar:
         yield bar.show
+
+
+def counted(name: str, most: int, unit: str) -> Iterator[int]:
+    """``range(most)`` with a bar, for a loop that may also end early."""
+    with progress(name, most, unit) as show:
+        for done in range(most):
+            show(done)
+            yield done

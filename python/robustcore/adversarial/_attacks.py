@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import Floats, integer, number, real_array
 from .._labelled import Box, examples, labels
+from .._progress import counted
 from ._ball import Ball
 from ._protocols import Classifier, Model, require
 
@@ -206,8 +207,8 @@ def _search(
             offsets = ball.random(rng)
             visit, gradient = _evaluate(model, ball.inputs(offsets), y)
             yield visit
-        for length in lengths:
-            offsets = ball.project(offsets + length * ball.ascent(gradient))
+        for step in counted(f"attack, run {run + 1} of {runs}", len(lengths), "steps"):
+            offsets = ball.project(offsets + lengths[step] * ball.ascent(gradient))
             visit, gradient = _evaluate(model, ball.inputs(offsets), y)
             yield visit
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import Floats, finite_array, integer, number
 from .._labelled import Box, box_limits, examples, labels
+from .._progress import counted
 from ._attacks import pgd, robust_accuracy
 from ._protocols import Trainable, require
 
@@ -97,7 +98,7 @@ def adversarial_train(
     rng = np.random.default_rng(integer(seed, "seed"))
 
     trained = copy.deepcopy(model)
-    for _ in range(epochs):
+    for _ in counted("adversarial_train", epochs, "epochs"):
         for batch in np.array_split(rng.permutation(len(rows)), batches):
             attack = pgd(
                 trained,

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robustcore._checks import integer, real_array
+from robustcore._progress import counted
 from robustcore.contamination._groups import place_group
 from robustcore.contamination._scene import DIRECTIONS, Scene
 
@@ -105,15 +105,18 @@ def worst_case(
         return (math.inf if math.isnan(bias) else bias), parameters
 
     rng, steps = np.random.default_rng([seed, 2]), 2 * budget // 3
-    surveyed = sorted(map(tried, islice(_survey(rng, scene.d), budget - steps)), key=_bias)
+    survey = _survey(rng, scene.d)
+    surveyed = [tried(next(survey)) for _ in counted("worst_case, survey", budget - steps, "tries")]
+    surveyed.sort(key=_bias)
     # Tight and wide groups are caught at different distances, and no small step leads from one
     # peak to the other. So the best of each width climbs, and the laggards drop out.
     climbers = list({trial[1]["width"]: trial for trial in surveyed}.values())
-    for step, size in enumerate(np.geomspace(0.5, 0.05, steps)):
+    sizes = np.geomspace(0.5, 0.05, steps)
+    for step in counted("worst_case, climb", steps, "tries"):
         if step in (steps // 3, 2 * steps // 3):
             climbers = sorted(climbers, key=_bias)[len(climbers) // 2 :]
         k = step % len(climbers)
-        climbers[k] = max(climbers[k], tried(_near(climbers[k][1], size, rng)), key=_bias)
+        climbers[k] = max(climbers[k], tried(_near(climbers[k][1], sizes[step], rng)), key=_bias)
     bias, parameters = max(climbers, key=_bias)
     relative = bias / (scene.sigma * scene.m / scene.n)
     return WorstCase(bias, relative, {**parameters, "seed": seed}, *attacked(parameters))

@@ -18,7 +18,9 @@ def tukey_median(X: ArrayLike, *, seed: int = 0, n_threads: int | None = None) -
     """The point of greatest Tukey depth among the rows of `X`.
 
     If the rows span one or two dimensions, it is exactly the centroid of the deepest region.
-    Otherwise it is the deepest point found by a search that starts from `robust_mean`.
+    Otherwise it is the deepest point found by a search that starts from `robust_mean`. That
+    takes time in step with the cells, but as much as many thousand passes over them, so past
+    about 100,000 rows pass a sample.
 
     Parameters
     ----------

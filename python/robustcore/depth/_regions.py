@@ -32,6 +32,9 @@ _ANTICLOCKWISE = np.array([[1.0, 0.0], [0.0, 1.0], [-1.0, 0.0], [0.0, -1.0]])
 def depth_contours(X: ArrayLike, levels: ArrayLike) -> list[Floats]:
     """For each level, the convex polygon of the points whose Tukey depth is at least that.
 
+    Time is not linear in the rows: each edge costs a few passes over them, and ten times the rows
+    give about 2.5 times the edges. Past about 100,000 rows, pass a sample. Memory is linear.
+
     Parameters
     ----------
     X : array_like of shape (n, 2)

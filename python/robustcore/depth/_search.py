@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from robustcore import _robustcore
 from robustcore._checks import Floats
+from robustcore._progress import counted
 from robustcore.depth._approximate import Whitening, first_normals, outwards
 from robustcore.depth._exact import exact_counts, is_cheap
 from robustcore.depth._frame import Cloud
@@ -56,7 +57,7 @@ def deepest_found(start: Cloud, rows: Cloud, seed: int, n_threads: int) -> Float
     visited = _join(start, deepest(rows, 1))
     probe(visited, _TURNS)
     ambition = bound.ranks / 100
-    for _ in range(_ROUNDS):
+    for _ in counted("tukey_median", _ROUNDS, "rounds"):
         seen = whitening.apply(visited)
         depths = bound.at(seen)
         best = int(depths.argmax())

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from robustcore._checks import Floats, finite_array, integer, number
 from robustcore._names import tolerance_or_tol
+from robustcore._progress import counted
 
 DEFAULT_TOLERANCE = 1e-4  # as a share of the payoffs' range
 SAFE_STEP = 1.0  # mirror prox's step condition always holds for it, with payoffs in [-1, 1]
@@ -95,7 +96,7 @@ def solve_game(
 
     lower, upper, rounds, converged = -np.inf, np.inf, 0, False
     play = _mirror_prox(game)
-    while rounds < max_rounds and not converged:
+    for _ in counted("solve_game", max_rounds, "rounds"):
         # Each strategy certifies its own bound, so the two best may come from different rounds.
         for row, column in next(play):
             if (wins := float((row @ game).min())) > lower:
@@ -104,6 +105,8 @@ def solve_game(
                 upper, best_column = loses, column
         rounds += 1
         converged = (upper - lower) * half_range <= tolerance
+        if converged:
+            break
     lower, upper = middle + half_range * lower, middle + half_range * upper
     return GameSolution(best_row, best_column, lower, upper, rounds, converged)
 

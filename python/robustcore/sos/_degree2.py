@@ -3,6 +3,7 @@
 import numpy as np
 
 from robustcore._checks import Floats
+from robustcore._progress import counted
 from robustcore.sos._solver import cp, solve
 
 MAX_ROUNDS = 30
@@ -16,7 +17,7 @@ def lightest_weights(rows: Floats, keep: float, center: Floats) -> tuple[Floats,
     mean can only lower the eigenvalue again, so the two steps alternate, starting from `center`.
     """
     best, least = np.ones(len(rows)), np.inf
-    for _ in range(MAX_ROUNDS):
+    for _ in counted("sos, degree 2", MAX_ROUNDS, "programs"):
         weights = _weights_about(rows - center, keep)
         previous, center = center, weights @ rows / weights.sum()
         offsets = rows - center

@@ -3,6 +3,7 @@
 import numpy as np
 
 from robustcore._checks import Floats
+from robustcore._progress import counted
 from robustcore.sos._bound import shift, unshared
 from robustcore.sos._certificate import FourthMomentProgram
 
@@ -18,7 +19,7 @@ def filtered_weights(rows: Floats, weights: Floats, eps: float) -> tuple[Floats,
     """
     program = FourthMomentProgram(rows.shape[1])
     best, least_error = (weights, np.inf), np.inf
-    for _ in range(MAX_STEPS):
+    for _ in counted("sos, degree 4", MAX_STEPS, "programs"):
         probabilities, removed = weights / weights.sum(), 1 - weights.mean()
         moment, scores = program.certify(rows - probabilities @ rows, probabilities)
         error = shift(unshared(eps, removed), 4) * moment**0.25
