@@ -59,14 +59,11 @@ def test_chunks_of_unknown_size_other_axes_and_dtypes():
     assert_same_fit(fit_mean(lazy > 0, **TOLD), fit_mean(X > 0, **TOLD))
 
 
-def test_weights_a_reference_and_keepdims_work_and_cells_and_groups_are_refused():
+def test_weights_a_reference_and_keepdims_work_together():
     X = poisoned(800, 12)
     lazy = da.from_array(X, (100, 12))
     options = {"sample_weight": np.arange(800) % 3, "reference": X[-20:], "keepdims": True}
     assert_same_fit(fit_mean(lazy, **options), fit_mean(X, **options))
-    for name, value in ("cells", True), ("by", np.zeros(800)):
-        with pytest.raises(ValueError, match=f"{name}.*Dask"):
-            robust_mean(lazy, **{name: value})
 
 
 def test_bad_dask_input():

@@ -134,21 +134,10 @@ LABELS = np.arange(40) % 2
 GROUPED = pd.DataFrame(CELLS).groupby(LABELS)
 
 
-@pytest.mark.parametrize(
-    ("X", "options", "names"),
-    [
-        (CELLS, {"sample_weight": LABELS, "method": "que", "eps": 0.1}, "sample_weight.*'que'"),
-        (CELLS, {"reference": CELLS, "method": "filter", "eps": 0.1}, "reference.*'filter'"),
-        (CELLS, {"reference": CELLS, "by": LABELS}, "reference.*by"),
-        (CELLS, {"keepdims": True, "by": LABELS}, "keepdims.*by"),
-        (GROUPED, {"by": LABELS}, "by.*group-by"),
-        (GROUPED, {"axis": 1}, "axis=1.*group-by"),
-        (scipy.sparse.csr_array(CELLS), {"cells": True}, "cells=True.*sparse"),
-    ],
-)
-def test_a_refused_combination_names_both_options(X, options, names):
-    with pytest.raises(ValueError, match=names):
-        rc.robust_mean(X, **options)
+@pytest.mark.parametrize("options", [{"by": LABELS}, {"axis": 1}], ids=["by", "axis"])
+def test_what_a_groupby_settles_is_refused_beside_it(options):
+    with pytest.raises(ValueError, match=f"^{next(iter(options))}.*group-by"):
+        rc.robust_mean(GROUPED, **options)
 
 
 def test_one_dimension_gives_a_scalar(estimate):

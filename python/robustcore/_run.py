@@ -173,7 +173,7 @@ def _warn_of_missing_means(means: Floats, table: Table, groups: Groups | None, c
     if groups is not None:
         spoilt = missing.any(axis=1)
         first = groups.labels[spoilt.argmax()]
-        where = f" in {np.count_nonzero(spoilt)} of {len(spoilt)} groups (first in {first})"
+        where = f" in {np.count_nonzero(spoilt)} of {len(missing)} groups (first in {first})"
     if cells:
         columns = column_list(table, np.flatnonzero(missing.any(axis=0)))
         warn(f"the mean is NaN{where} for columns with no value: {columns}")

@@ -16,6 +16,7 @@ _MOST_NAMES = 30
 _LONGEST_NAME = 16
 # One cell among thousands must still show.
 _FAINTEST = 0.25
+_LEGEND_POINTS = 20
 
 
 def cells(fit: Fit, axis: Axis = 0, *, ax: Axes | None = None) -> Axes:
@@ -64,10 +65,13 @@ def cells(fit: Fit, axis: Axis = 0, *, ax: Axes | None = None) -> Axes:
         names = [literal(_shortened(str(name))) for name in found.column_names]
         ax.set_xticks(range(d), names, rotation=90, fontsize="small")
     title = f"{found.cell_counts.sum():,} of {n * d:,} cells were left out"
-    ax.set(title=title, xlabel="column", ylabel="row")
+    ax.set_title(title, pad=_LEGEND_POINTS)
+    ax.set(xlabel="column", ylabel="row")
     removed = f"removed row ({np.count_nonzero(found.outliers):,})"
     keys = [Patch(color=BLUE, label="missing or wild"), Patch(color=RED, alpha=0.6, label=removed)]
-    ax.legend(handles=keys, fontsize="small", framealpha=0.85, edgecolor="0.85", loc="lower right")
+    # The map has no empty corner, so the legend stands between it and the title.
+    above: dict = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0}
+    ax.legend(handles=keys, fontsize="small", frameon=False, ncols=2, **above)
     return ax
 
 
