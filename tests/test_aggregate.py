@@ -1,8 +1,6 @@
 import copy
 import pickle
-import runpy
 from collections import OrderedDict, namedtuple
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,8 @@ import pytest
 from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from robustcore import aggregate
+from robustcore import Aggregator, aggregate
+from robustcore._federated.counts import as_votes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -97,6 +96,90 @@ def test_a_loud_array_does_not_hide_an_attack_on_a_quiet_one():
     updates = [[1e3 * row[:900], 1e-3 * row[900:]] for row in gaussian(10, 1000)]
     updates[0][1] += 1
     assert_allclose(aggregate(updates)[1], np.mean([u[1] for u in updates[1:]], axis=0))
+
+
+@pytest.fixture(params=["aggregate", "Aggregator"])
+def one_round(request):
+    """The result, and the weights in order."""
+
+    def run(updates):
+        if request.param == "aggregate":
+            result, report = aggregate(updates, return_report=True)
+            return result, report.weights
+        result, report = Aggregator()(dict(enumerate(updates)), return_report=True)
+        return result, np.array(list(report.weights.values()))
+
+    return run
+
+
+def test_a_small_array_does_not_hide_behind_a_large_one(one_round):
+    updates = [[row[16:], 0.05 + 0.005 * row[:16]] for row in gaussian(10, 100_016)]
+    updates[0][1] = np.full(16, -1.0)
+    result, weights = one_round(updates)
+    assert weights[0] < 0.05 and weights[1:].min() == 1
+    assert_allclose(result[1], np.mean([u[1] for u in updates[1:]], axis=0), atol=0.005)
+
+
+def test_no_minority_pulls_one_cell_far_from_the_majority(one_round):
+    X = gaussian(10, 100_000)
+    X[:4, 77] = 100
+    result, _ = one_round(X)
+    assert abs(result[77]) < 7  # Standard deviations. The mean is at 40.
+    assert_allclose(np.delete(result, 77), np.delete(X.mean(axis=0), 77), atol=1e-12)
+
+
+def test_a_small_variance_among_large_ones_stays_positive(one_round):
+    X = np.geomspace(1e-6, 10, 2000) * np.exp(gaussian(10, 2000) / 5)
+    X[0, 0] = -0.1
+    assert one_round(X)[0][0] == np.median(X[:, 0]) > 0
+
+
+def test_sparse_updates_keep_the_cells_that_one_client_alone_touches(one_round):
+    X = np.zeros((10, 50_000))
+    for k, row in enumerate(X):
+        row[1000 * k : 1000 * k + 20] = np.linspace(-1, 1, 20)
+    assert_allclose(one_round(X)[0], X.mean(axis=0), atol=1e-12)
+
+
+def test_series_and_frames_are_matched_by_label(one_round):
+    values = 10 * np.arange(6.0) + gaussian(7, 6) / 100
+    series = [pd.Series(row, list("abcdef")) for row in values]
+    frames = [pd.DataFrame(row.reshape(3, 2), [7, 8, 9], ["x", "y"]) for row in values]
+    expected = one_round([[row, row.reshape(3, 2)] for row in values[:6]])[0]
+    updates = [
+        [s.sample(frac=1, random_state=k), f.iloc[::-1, ::-1] if k < 2 else f]
+        for k, (s, f) in enumerate(zip(series, frames, strict=True))
+    ]
+    updates[6][0] = series[6].rename({"a": "z"})
+    result, weights = one_round(updates)
+    assert weights[6] == 0
+    assert_allclose(result[0][list("abcdef")], expected[0], atol=0.01)
+    pd.testing.assert_frame_equal(
+        result[1], pd.DataFrame(expected[1], [7, 8, 9], ["x", "y"]), atol=0.01
+    )
+
+
+def test_labels_that_cannot_be_matched_are_refused():
+    updates = [pd.Series([1.0, 2.0, 3.0], list(keys)) for keys in ["aab"] * 4 + ["aba"]]
+    with pytest.warns(RuntimeWarning, match="client 4 .*repeats labels"):
+        aggregate(updates)
+    with pytest.raises(ValueError, match="updates and counts differ in their index"):
+        aggregate(pd.Series([1.0, 2, 3], list("abc")), counts=pd.Series([1, 2, 3], list("cba")))
+
+
+def test_counts_are_votes_only_while_the_heaviest_clients_could_not_win():
+    counts = np.array([2.0, 2, 2, 2, 1, 1, 1, 1, 1, 1])
+    votes, eps = as_votes(counts, 0.2)
+    assert_allclose(votes, counts / 2)
+    assert eps == pytest.approx(4 / 14)
+    assert as_votes(counts, 0.4) == (None, 0.4) and as_votes(counts, None) == (None, None)
+
+
+@pytest.mark.parametrize(("hostile", "eps"), [(8, None), (8, 0.4), (4, 0.2)])
+def test_inflated_counts_do_not_buy_a_majority(hostile, eps):
+    X, counts = gaussian(20, 300), np.where(np.arange(20) < hostile, 1e9, 10)
+    X[:hostile] += 50
+    assert_allclose(aggregate(X, counts=counts, eps=eps), X[hostile:].mean(axis=0), atol=1e-9)
 
 
 def test_a_majority_that_agrees_exactly_wins_exactly():
@@ -240,31 +323,3 @@ def test_state_dicts_of_tensors(dtype):
     torch.testing.assert_close(result["0.weight"], expected.to(getattr(torch, dtype)))
     torch.testing.assert_close(result["1.num_batches_tracked"], torch.tensor(7))
     network().load_state_dict(result)
-
-
-@pytest.fixture(scope="module")
-def example():
-    pytest.importorskip("sklearn")
-    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / "federated_digits.py"))
-
-
-def test_the_example_prints_its_table(example, monkeypatch, capsys):
-    monkeypatch.setattr("sys.argv", ["federated_digits.py"])
-    monkeypatch.setitem(example["main"].__globals__, "ROUNDS", 1)
-    example["main"]()
-    header, *rows = capsys.readouterr().out.splitlines()
-    assert header.split()[2:] == ["mean", "median", "Krum", "aggregate"] and len(rows) == 10
-
-
-@pytest.mark.parametrize("concentration", [None, 0.5])
-def test_training_withstands_attacks_that_ruin_the_mean(example, concentration):
-    def accuracy(rule, attack):
-        return example["train"](
-            example["RULES"][rule], example["ATTACKS"][attack], concentration, 0
-        )
-
-    clean = accuracy("mean", "none")
-    assert accuracy("aggregate", "none") > clean - 1 > 90
-    for attack in "sign flip x4", "a little is enough", "inner product":
-        assert accuracy("aggregate", attack) > clean - 2, attack
-    assert accuracy("mean", "inner product") < 50

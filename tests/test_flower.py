@@ -1,5 +1,6 @@
 import doctest
 import importlib
+import pickle
 import re
 import sys
 from pathlib import Path
@@ -133,6 +134,63 @@ def test_a_round_without_a_usable_majority_changes_nothing(fl):
     assert strategy.aggregate_evaluate(2, failures) is None
 
 
+def grid_of(fl, answer):
+    """`answer(node, w)` is the body of the node's reply, or None for silence."""
+
+    def deliver(messages, timeout):
+        pairs = [
+            (answer(m.metadata.dst_node_id, m.content["arrays"]["w"].numpy()), m) for m in messages
+        ]
+        return [fl.Message(body, reply_to=m) for body, m in pairs if body is not None]
+
+    return SimpleNamespace(get_node_ids=lambda: NODES, send_and_receive=deliver)
+
+
+@heavy
+@pytest.mark.parametrize("good_rounds", [0, 1])
+@pytest.mark.parametrize("failure", ["malformed", "error", "silence"])
+def test_the_last_good_model_survives_when_half_of_the_nodes_fail(fl, failure, good_rounds):
+    def answer(node, w):
+        if node in NODES[:3] and w.mean() >= good_rounds:
+            return {"malformed": fl.RecordDict(), "error": fl.Error(2, "failed")}.get(failure)
+        return content(fl, w + 1)
+
+    start = content(fl, np.zeros(4))["arrays"]
+    result = fl.RobustFedAvg(fraction_evaluate=0).start(grid_of(fl, answer), start, num_rounds=3)
+    assert_array_equal(result.arrays["w"].numpy(), np.full(4, good_rounds))
+
+
+@heavy
+@pytest.mark.parametrize(("eps", "moved"), [(None, 0), (0.25, 0), (0.2, 1)])
+def test_eps_says_how_many_replies_are_enough(fl, eps, moved):
+    def answer(node, w):
+        return content(fl, w + 1) if node in NODES[:3] else fl.Error(2, "failed")
+
+    strategy, start = fl.RobustFedAvg(eps=eps, fraction_evaluate=0), content(fl, np.zeros(4))
+    result = strategy.start(grid_of(fl, answer), start["arrays"], num_rounds=1)
+    assert_array_equal(result.arrays["w"].numpy(), moved)
+
+
+@heavy
+def test_nodes_are_remembered_and_the_reference_is_asked(fl):
+    rng, target, asked = np.random.default_rng(0), weights(0), []
+
+    def change(w):
+        return ((target - w) / 10 + rng.normal(0, 0.1, w.shape)).astype(np.float32)
+
+    def answer(node, w):
+        return content(fl, w - change(w) if node == 11 else w + change(w))
+
+    def reference(server_round, arrays):
+        asked.append(server_round)
+        return answer(0, arrays["w"].numpy())["arrays"]
+
+    strategy = fl.RobustFedAvg(fraction_evaluate=0, reference_fn=reference)
+    strategy.start(grid_of(fl, answer), content(fl, 0 * target)["arrays"], num_rounds=10)
+    assert strategy.shares[1][11] > 0.1 and strategy.shares[10][11] == 0
+    assert strategy.reports[10].outliers == [11] and asked == list(range(1, 11))
+
+
 @heavy
 def test_the_manuals_server_app_trains_where_fedavg_does_not(fl):
     from flwr.clientapp import ClientApp
@@ -167,6 +225,17 @@ def test_the_manuals_server_app_trains_where_fedavg_does_not(fl):
 
     assert_allclose(saved[0]["w"].numpy(), target, atol=0.1)
     assert np.abs(fl.FedAvg().start(grid, start).arrays["w"].numpy() - target).mean() > 10
+
+
+@heavy
+def test_a_strategy_pickled_before_it_had_an_aggregator_goes_on(fl):
+    old = fl.RobustFedAvg(eps=0.3)
+    for name in "aggregator", "reference_fn", "reports", "_model", "_asked":
+        delattr(old, name)
+    strategy = pickle.loads(pickle.dumps(old))
+    for server_round in 1, 2:
+        strategy.aggregate_train(server_round, replies(fl, honest(fl)))
+    assert list(pickle.loads(pickle.dumps(strategy)).reports) == [1, 2]
 
 
 @heavy

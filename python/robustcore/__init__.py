@@ -2,13 +2,16 @@
 
 from robustcore._baselines import coordinate_median, geometric_median, trimmed_mean
 from robustcore._federated.aggregate import AggregateReport, aggregate
+from robustcore._federated.aggregator import Aggregator, RoundReport
 from robustcore._fit import MeanFit, Step
 from robustcore._mean import fit_mean, robust_mean
 from robustcore._robustcore import __version__
 
 __all__ = [
     "AggregateReport",
+    "Aggregator",
     "MeanFit",
+    "RoundReport",
     "Step",
     "__version__",
     "aggregate",

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 
 from robustcore._extras import needs_extra
-from robustcore._federated.aggregate import FEWEST_JUDGED, NoMajority, Rule, screen
+from robustcore._federated.aggregate import Rule
+from robustcore._federated.aggregator import Aggregator, Outcome, RoundReport
 from robustcore._federated.counts import COUNT_CAP, capped
-from robustcore._federated.updates import Malformed
+from robustcore._federated.screen import NoMajority, screen
+from robustcore._federated.updates import Malformed, commonest
 
 with needs_extra("flower"):
-    from flwr.app import Array, ArrayRecord, Message, MetricRecord, RecordDict
-    from flwr.serverapp.strategy import FedAvg
+    from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
+    from flwr.serverapp import Grid
+    from flwr.serverapp.strategy import FedAvg, Result
 
 __all__ = ["RobustFedAvg"]
 
@@ -24,20 +27,30 @@ _log = logging.getLogger("flwr.robustcore")
 
 
 class RobustFedAvg(FedAvg):
-    """Flower's `FedAvg`, with `robustcore.aggregate` in place of the weighted mean.
+    """Flower's `FedAvg`, with a `robustcore.Aggregator` in place of the weighted mean.
 
-    A malformed reply is dropped and logged, and the round goes on. If half of the replies or more
-    are malformed, the round leaves the model as it was.
+    A malformed reply is dropped and logged, and the round goes on. Unless more than half of the
+    nodes that were asked send a usable reply, the round leaves the model as it was. With `eps`,
+    more than twice that share is enough.
 
     Parameters
     ----------
-    count_cap, eps, seed, n_threads
-        As for `robustcore.aggregate`. The cap also applies when metrics are averaged.
+    count_cap, eps, seed
+        As for `robustcore.Aggregator`. The cap also applies when metrics are averaged.
+    n_threads
+        Has no effect: a round runs on the calling thread.
+    reference_fn : callable, optional
+        Given the round's number and the `ArrayRecord` sent to the nodes, it returns the
+        `ArrayRecord` after training on the server's own data. See `Aggregator`'s `reference`.
     **options
         As for `FedAvg`, except that `min_train_nodes` is 5 by default.
 
     Attributes
     ----------
+    aggregator : Aggregator
+        To resume a run, replace it by one that was saved.
+    reports : dict
+        For each round that changed the model, its `robustcore.RoundReport`, by node id.
     shares : dict
         For each round of training, each usable node's part of the new model, by node id.
     dropped : dict
@@ -57,46 +70,105 @@ class RobustFedAvg(FedAvg):
         eps: float | None = None,
         seed: int = 0,
         n_threads: int | None = None,
+        reference_fn: Callable[[int, ArrayRecord], ArrayRecord] | None = None,
         **options: Any,
     ) -> None:
+        if reference_fn is not None and not callable(reference_fn):
+            raise TypeError(f"reference_fn must be callable, not {type(reference_fn).__name__}")
         self._rule = Rule.checked(count_cap, eps, seed, n_threads)
         super().__init__(**{"min_train_nodes": FEWEST_NODES, **options})
+        self._begin()
+        self.reference_fn = reference_fn
+
+    def _begin(self) -> None:
+        self.aggregator = self._new_aggregator()
+        self._model: ArrayRecord | None = None
+        self._asked: dict[int, int] = {}
+        self.reports: dict[int, RoundReport] = {}
         self.shares: dict[int, dict[int, float]] = {}
         self.dropped: dict[int, dict[int, str]] = {}
+
+    def _new_aggregator(self) -> Aggregator:
+        return Aggregator(count_cap=self._rule.count_cap, eps=self._rule.eps, seed=self._rule.seed)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A strategy from an earlier release has no aggregator."""
+        self._rule, self.reference_fn = state["_rule"], None
+        self._begin()
+        self.__dict__.update(state)
 
     def summary(self) -> None:
         """Log the strategy's settings."""
         _log.info("\t├──> robustcore: eps %s | count cap %g", self._rule.eps, self._rule.count_cap)
         super().summary()
 
+    def start(self, grid: Grid, initial_arrays: ArrayRecord, *args: Any, **options: Any) -> Result:
+        """As `FedAvg.start`, but a run in which no round succeeds ends with `initial_arrays`."""
+        result = super().start(grid, initial_arrays, *args, **options)
+        if not result.arrays:
+            result.arrays = initial_arrays
+        return result
+
+    def configure_train(
+        self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
+    ) -> Iterable[Message]:
+        """As `FedAvg`'s. It notes the model that is sent, and to how many nodes."""
+        messages = list(super().configure_train(server_round, arrays, config, grid))
+        self._model, self._asked = arrays, {server_round: len(messages)}
+        return messages
+
     def aggregate_train(
         self, server_round: int, replies: Iterable[Message]
     ) -> tuple[ArrayRecord | None, MetricRecord | None]:
         """The new model, and the averaged metrics of the nodes that are not outliers."""
+        replies = list(replies)
+        asked = max(len(replies), self._asked.get(server_round, 0))
         nodes, contents = _answered(replies)
         self.shares[server_round], self.dropped[server_round] = {}, {}
-        if not nodes:
+        if not asked:
             return None, None
+        updates, claims = self._unpack(contents, _arrays)
         try:
-            model, report = self._rule.apply(*self._unpack(contents, _arrays))
+            outcome = self._round(server_round, nodes, updates, claims, asked)
         except NoMajority as error:
-            self.dropped[server_round] = _log_dropped(nodes, error.dropped, "reply")
-            _log.warning("Half of the replies or more are malformed: the model stays as it was")
+            self.dropped[server_round] = _log_dropped(error.dropped, "reply")
+            _log.warning(
+                "Only %d of %d nodes sent a usable reply: the model stays as it was",
+                *(len(nodes) - len(error.dropped), asked),
+            )
             return None, None
 
-        self.dropped[server_round] = _log_dropped(nodes, report.dropped, "reply")
-        usable = [i for i in range(len(nodes)) if i not in report.dropped]
-        self.shares[server_round] = {nodes[i]: float(report.shares[i]) for i in usable}
-        if len(usable) < FEWEST_JUDGED:
-            _log.warning("Fewer than %d usable replies: their average is unchecked", FEWEST_JUDGED)
-        if outliers := [nodes[i] for i in usable if report.outliers[i]]:
+        report = outcome.report
+        self.dropped[server_round] = _log_dropped(outcome.dropped, "reply")
+        usable = [node for node in nodes if node not in outcome.dropped]
+        self.shares[server_round] = {node: report.shares[node] for node in usable}
+        for caution in outcome.cautions:
+            _log.warning("Round %d: %s", server_round, caution)
+        if not any(report.shares.values()):
+            return None, None
+        self.reports[server_round] = report
+        if outliers := {n: report.reasons[n] for n in report.outliers if n not in outcome.dropped}:
             _log.info("Outliers, which lost most of their weight: nodes %s", outliers)
 
-        kept = np.flatnonzero(~report.outliers)
+        kept = [i for i, node in enumerate(nodes) if report.weights[node] >= 0.5]
         metrics = self._metrics(
             [nodes[i] for i in kept], [contents[i] for i in kept], self.train_metrics_aggr_fn
         )
-        return ArrayRecord({key: Array(cells) for key, cells in model.items()}), metrics
+        self._model = ArrayRecord({key: Array(cells) for key, cells in outcome.result.items()})
+        return self._model, metrics
+
+    def _round(
+        self, server_round: int, nodes: list[int], updates: list[Any], claims: list[Any], asked: int
+    ) -> Outcome:
+        by_node = dict(zip(nodes, updates, strict=True))
+        start = None if self._model is None else _numpy(self._model)
+        shapes = [_shapes(update) for update in updates if not isinstance(update, Malformed)]
+        if start is None or not shapes or commonest(shapes) != _shapes(start):
+            # Nodes may send back only the arrays that they train. With no start to measure from,
+            # their weights would mislead the memory, so the round is judged alone.
+            return self._new_aggregator()._round(by_node, claims, None, None, asked)
+        reference = self.reference_fn and _numpy(self.reference_fn(server_round, self._model))
+        return self.aggregator._round(by_node, claims, start, reference, asked)
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
@@ -113,9 +185,9 @@ class RobustFedAvg(FedAvg):
         try:
             _, usable, counts, dropped = screen(*self._unpack(contents, _metric_values))
         except NoMajority as error:
-            _log_dropped(nodes, error.dropped, "metrics")
+            _log_dropped({nodes[i]: why for i, why in error.dropped.items()}, "metrics")
             return None
-        _log_dropped(nodes, dropped, "metrics")
+        _log_dropped({nodes[i]: why for i, why in dropped.items()}, "metrics")
         records = []
         for i, count in zip(usable, capped(counts, self._rule.count_cap), strict=True):
             ((name, claimed),) = contents[i].metric_records.items()
@@ -176,8 +248,15 @@ def _metric_values(content: RecordDict) -> dict[str, np.ndarray]:
     return {key: np.array(value, np.float64) for key, value in record.items()}
 
 
-def _log_dropped(nodes: list[int], dropped: dict[int, str], what: str) -> dict[int, str]:
-    by_node = {nodes[i]: why for i, why in dropped.items()}
-    for node, why in by_node.items():
+def _numpy(record: ArrayRecord) -> dict[str, np.ndarray]:
+    return {key: array.numpy() for key, array in record.items()}
+
+
+def _shapes(arrays: dict[str, np.ndarray]) -> frozenset[tuple[str, tuple[int, ...]]]:
+    return frozenset((key, cells.shape) for key, cells in arrays.items())
+
+
+def _log_dropped(dropped: dict[int, str], what: str) -> dict[int, str]:
+    for node, why in dropped.items():
         _log.warning("Dropped the %s of node %d: %s", what, node, why)
-    return by_node
+    return dropped

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore._checks import Floats, integer, number
-from robustcore._federated.counts import COUNT_CAP, capped, read_count
-from robustcore._federated.trust import Layer, trust
-from robustcore._federated.updates import Layout, Malformed, Update
+from robustcore._federated.combine import combine
+from robustcore._federated.counts import COUNT_CAP, as_votes, capped
+from robustcore._federated.layers import Layer, judged
+from robustcore._federated.screen import FEWEST_JUDGED, UNCHECKED, dropped_warning, screen
+from robustcore._federated.survey import sketch, survey
+from robustcore._federated.trust import trust
 from robustcore._fit import _Frozen
+from robustcore._labelled import require_same_names
 from robustcore._threads import thread_count
-
-CLIENTS_NAMED = 5
-# Two clients cannot outvote each other.
-FEWEST_JUDGED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,20 +50,6 @@ class AggregateReport(_Frozen):
         return self.weights < 0.5
 
 
-class NoMajority(ValueError):
-    """Half of the clients or more are malformed, so the rest could all be hostile."""
-
-    def __init__(self, dropped: dict[int, str], n: int) -> None:
-        super().__init__(dropped, n)
-        self.dropped, self.n = dropped, n
-
-    def __str__(self) -> str:
-        return (
-            f"updates has {len(self.dropped)} malformed clients of {self.n}, and fewer than half "
-            f"may be: {_listed(self.dropped)}"
-        )
-
-
 def aggregate(
     updates: Iterable[Any],
     *,
@@ -76,11 +62,15 @@ def aggregate(
 ) -> Any:
     """The average of the honest clients' updates, when fewer than half of the clients are not.
 
+    It judges one round alone. To train, use `Aggregator`, which can tell a rare client from a
+    hostile one.
+
     Parameters
     ----------
     updates : iterable
         For each client, an array or CPU tensor, or lists, tuples and dicts of them. They may be
-        gradients, changes or whole models. Use five clients or more.
+        gradients, changes or whole models. Use five clients or more. Series and frames are
+        matched by label.
     counts : iterable of float, optional
         The number of examples that each client claims. By default clients count equally.
     count_cap : float, at least 1
@@ -120,6 +110,7 @@ def aggregate(
     >>> result["w"], int(result["steps"])
     (array([2., 2.], dtype=float32), 7)
     """
+    require_same_names("index", updates=updates, counts=counts)
     updates = _per_client(updates, "updates")
     claims = [1.0] * len(updates) if counts is None else _per_client(counts, "counts")
     if len(claims) != len(updates):
@@ -127,11 +118,9 @@ def aggregate(
     result, report = Rule.checked(count_cap, eps, seed, n_threads).apply(updates, claims)
 
     if report.dropped and not return_report:
-        message = f"dropped {len(report.dropped)} of {len(updates)}: {_listed(report.dropped)}"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(dropped_warning(report.dropped, len(updates)), RuntimeWarning, stacklevel=2)
     if len(updates) - len(report.dropped) < FEWEST_JUDGED and eps != 0:
-        message = f"fewer than {FEWEST_JUDGED} usable clients, so their average is unchecked"
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        warnings.warn(UNCHECKED, RuntimeWarning, stacklevel=2)
     return (result, report) if return_report else result
 
 
@@ -157,80 +146,32 @@ class Rule:
         )
 
     def apply(self, updates: Sequence[Any], claims: Sequence[Any]) -> tuple[Any, AggregateReport]:
-        """An update that is already known to be `Malformed` may be passed as that error."""
         layout, arrays, counts, dropped = screen(updates, claims)
         layers = list(zip(*arrays.values(), strict=True))
-        if not any(layer[0].size for layer in layers):
-            raise ValueError("updates holds no numbers")
         usable = list(arrays)
-        weights, shares = np.zeros((2, len(updates)))
-        weights[usable] = self._weigh(layers, len(updates))
         allowed = capped(counts, self.count_cap)
+        weights, shares = np.zeros((2, len(updates)))
+        weights[usable], spreads = self._weigh(judged(layers), allowed, len(updates))
         shares[usable] = weights[usable] * (allowed / allowed.max())
         shares /= shares.sum()
-        result = layout.build(
-            _mean(layer, shares[usable]) if _is_float(layer) else _median(layer, weights[usable])
-            for layer in layers
-        )
+        everyone = np.arange(len(usable))
+        result = layout.build(combine(layers, weights[usable], shares[usable], everyone, spreads))
         return result, AggregateReport(weights, shares, dropped)
 
-    def _weigh(self, layers: Sequence[Layer], n: int) -> Floats:
-        usable = len(layers[0])
+    def _weigh(
+        self, layers: dict[int, Layer], counts: Floats, n: int
+    ) -> tuple[Floats, dict[int, float]]:
+        """Each usable client's weight, and each layer's spread."""
+        arrays = list(layers.values())
+        usable = len(arrays[0])
         if usable < FEWEST_JUDGED or self.eps == 0:
-            return np.ones(usable)
+            return np.ones(usable), {}
         # The dropped clients may all have been honest.
         eps = None if self.eps is None else min(self.eps * n, (usable - 1) / 2) / usable
-        layers = [layer for layer in layers if layer[0].size]
-        # Counters differ with the size of a client's data, which says nothing against it.
-        judged = [layer for layer in layers if _is_float(layer)] or layers
-        return trust(judged, eps, self.seed, self.n_threads)
-
-
-def screen(
-    updates: Sequence[Any], claims: Sequence[Any]
-) -> tuple[Layout, dict[int, list[np.ndarray]], list[float], dict[int, str]]:
-    """The majority's layout, the usable clients' arrays and counts, and why the rest are not."""
-    read, arrays, dropped = {}, {}, {}
-    for i, (update, claim) in enumerate(zip(updates, claims, strict=True)):
-        try:
-            read[i] = Update.read(update), read_count(claim)
-        except Malformed as reason:
-            dropped[i] = str(reason)
-    if not read:
-        raise NoMajority(dropped, len(updates))
-    layout = Layout(update for update, _ in read.values())
-    for i, (update, _) in read.items():
-        try:
-            arrays[i] = layout.conform(update)
-        except Malformed as reason:
-            dropped[i] = str(reason)
-    dropped = dict(sorted(dropped.items()))
-    if len(dropped) >= len(arrays):
-        raise NoMajority(dropped, len(updates))
-    return layout, arrays, [read[i][1] for i in arrays], dropped
-
-
-def _is_float(layer: Layer) -> bool:
-    return layer[0].dtype.kind == "f"
-
-
-def _mean(layer: Layer, shares: Floats) -> np.ndarray:
-    """Summed as offsets from one client, so that cells on which all agree come back exactly."""
-    anchor = layer[int(shares.argmax())]
-    anchor = anchor.astype(np.promote_types(anchor.dtype, np.float64))
-    half_offset = np.zeros_like(anchor)
-    for cells, share in zip(layer, shares, strict=True):
-        if share > 0:
-            # Halved, since the gap between two finite numbers can overflow.
-            half_offset += share / 2 * cells.astype(anchor.dtype) - share / 2 * anchor
-    return anchor + half_offset + half_offset
-
-
-def _median(layer: Layer, weights: Floats) -> np.ndarray:
-    """Never passes through floats, which would round a large integer."""
-    bar = min(0.5, np.median(weights))
-    trusted = [cells for cells, w in zip(layer, weights, strict=True) if w >= bar and w > 0]
-    return np.sort(trusted, axis=0)[(len(trusted) - 1) // 2]
+        found = survey(sketch(arrays, self.seed), np.arange(usable))
+        votes, eps = as_votes(counts, eps)
+        weights = trust(arrays, found, votes, eps, self.seed, self.n_threads)
+        return weights, dict(zip(layers, found.spreads, strict=True))
 
 
 def _per_client(values: Any, name: str) -> list[Any]:
@@ -242,9 +183,3 @@ def _per_client(values: Any, name: str) -> list[Any]:
     if not entries:
         raise ValueError(f"{name} is empty")
     return entries
-
-
-def _listed(dropped: dict[int, str]) -> str:
-    named = [f"client {i} ({why})" for i, why in list(dropped.items())[:CLIENTS_NAMED]]
-    more = len(dropped) - len(named)
-    return ", ".join(named) + (f" and {more} more" if more else "")

@@ -7,12 +7,12 @@ import numpy as np
 
 from robustcore._arrays import core_dtype
 from robustcore._checks import Floats
+from robustcore._federated.layers import Layer, lengths, weighted_sum
+from robustcore._federated.survey import Survey, usual_spread
 from robustcore._mean import fit_mean
 
 # Arrays whose spreads are within this factor of the usual one share its unit.
 UNIT_SLACK = 4.0
-# Cells of an array from which its spread is measured.
-UNIT_SAMPLE = 4096
 # Hampel's taper, in median distances: a client's pull grows up to the first, is level up to the
 # second and falls to nothing at the third. The first two were chosen by training on digits.
 KNOTS = (1.2, 2.0, 4.0)
@@ -23,19 +23,25 @@ TAPER_PASSES = 3
 HEARING = 1.0
 # Clients within this many median distances of each other did not train independently.
 COPY = 0.2
+# The taper's knots for a client's oddest array, in that array's median distances less the slack.
+LAYER_KNOTS = (2.0, 4.0, 8.0)
 
-#: One array of the model, as each client sent it.
-Layer = Sequence[np.ndarray]
 
-
-def trust(layers: Sequence[Layer], eps: float | None, seed: int, n_threads: int | None) -> Floats:
+def trust(
+    layers: Sequence[Layer],
+    found: Survey,
+    votes: Floats | None,
+    eps: float | None,
+    seed: int,
+    n_threads: int | None,
+) -> Floats:
     """From 0 to 1 for each client.
 
     The robust mean's verdict suits one estimate. Training repeats it and feeds it back, so both of
     its mistakes compound, and each gets a bound here.
     """
-    rows = _as_rows(layers, np.random.default_rng(seed))
-    fit = fit_mean(rows, eps=eps, seed=seed, n_threads=n_threads)
+    rows = _as_rows(layers, found.spreads)
+    fit = fit_mean(rows, eps=eps, sample_weight=votes, seed=seed, n_threads=n_threads)
     rows -= fit.mean
 
     # A hostile client that was kept pulls the same way in every round.
@@ -48,24 +54,32 @@ def trust(layers: Sequence[Layer], eps: float | None, seed: int, n_threads: int 
     kept = fit.weights * taper
 
     # An honest client that was removed goes unlearnt, and stands out more in the next round.
-    return kept + _hearing(rows, (1 - fit.weights) * taper, kept.sum(), typical)
+    weights = kept + _hearing(rows, (1 - fit.weights) * taper, kept.sum(), typical)
+
+    # A small array adds little to the length of the whole, however wrong it is.
+    by_layer = np.minimum(weights, _hampel(found.layer_distance, np.array(LAYER_KNOTS)))
+    return by_layer if by_layer.any() else weights
 
 
 def _taper(rows: np.ndarray) -> tuple[Floats, float]:
     """Each row's weight by its length, and the median length."""
-    lengths = _lengths(rows)
-    typical = float(np.median(lengths))
+    length = lengths(rows)
+    typical = float(np.median(length))
     if not 0 < typical < math.inf:
-        return (lengths <= typical).astype(np.float64), typical
+        return (length <= typical).astype(np.float64), typical
     knots = np.array(KNOTS) * typical * (1 + SCATTER / math.sqrt(rows.shape[1]))
-    return np.interp(lengths, knots, [1, 1, 0]) * knots[0] / np.maximum(lengths, knots[0]), typical
+    return _hampel(length, knots), typical
+
+
+def _hampel(length: Floats, knots: Floats) -> Floats:
+    return np.interp(length, knots, [1, 1, 0]) * knots[0] / np.maximum(length, knots[0])
 
 
 def _hearing(rows: np.ndarray, removed: Floats, kept: float, typical: float) -> Floats:
     """The part of the `removed` weight that can be given back at little cost. Copies get none."""
     candidates = np.flatnonzero(removed > 0.01)
     heard, near = np.zeros(len(rows)), rows[candidates]
-    squares = _lengths(near) ** 2
+    squares = lengths(near) ** 2
     for k, i in enumerate(candidates):
         gaps = squares + squares[k] - 2 * np.einsum("ij,j->i", near, near[k], dtype=np.float64)
         gaps[k] = math.inf
@@ -73,26 +87,21 @@ def _hearing(rows: np.ndarray, removed: Floats, kept: float, typical: float) -> 
             heard[i] = removed[i]
     if not heard.any():
         return heard
-    pull = _lengths(_average(rows, heard)[None])[0] * heard.sum() / kept
+    pull = lengths(_average(rows, heard)) * heard.sum() / kept
     allowed = HEARING * typical / math.sqrt(len(rows))
     return heard if pull <= allowed else heard * (allowed / pull)
 
 
-def _lengths(rows: np.ndarray) -> Floats:
-    return np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
-
-
 def _average(rows: np.ndarray, weights: Floats) -> np.ndarray:
-    """Not through BLAS, whose rounding depends on the number of threads."""
-    return np.einsum("i,ij->j", (weights / weights.sum()).astype(rows.dtype), rows)
+    return weighted_sum(weights / weights.sum(), rows)
 
 
-def _as_rows(layers: Sequence[Layer], rng: "np.random.Generator") -> np.ndarray:
+def _as_rows(layers: Sequence[Layer], spreads: Floats) -> np.ndarray:
     """One row for each client, in units that keep a loud array from drowning a quiet one."""
     sizes = [layer[0].size for layer in layers]
     dtype = np.result_type(*(core_dtype(layer[0].dtype) for layer in layers))
     rows = np.empty((len(layers[0]), sum(sizes)), dtype)
-    exponents = _unit_exponents([_spread(layer, rng) for layer in layers], sizes)
+    exponents = _unit_exponents(spreads, np.array(sizes))
     blocks = np.split(rows, np.cumsum(sizes)[:-1], axis=1)
     with np.errstate(over="ignore"):
         for layer, block, exponent in zip(layers, blocks, exponents, strict=True):
@@ -103,27 +112,9 @@ def _as_rows(layers: Sequence[Layer], rng: "np.random.Generator") -> np.ndarray:
     return np.clip(rows, -largest, largest, out=rows)
 
 
-def _spread(layer: Layer, rng: "np.random.Generator") -> float:
-    """The median client's root mean square distance from the cells' medians."""
-    size = layer[0].size
-    chosen = rng.integers(size, size=UNIT_SAMPLE) if size > UNIT_SAMPLE else slice(None)
-    with np.errstate(over="ignore", invalid="ignore"):
-        sample = np.array([cells.flat[chosen] for cells in layer], np.float64)
-        lengths = np.hypot.reduce(sample - np.median(sample, axis=0), axis=1, initial=0.0)
-        return float(np.median(lengths)) / math.sqrt(sample.shape[1])
-
-
-def _unit_exponents(spreads: list[float], sizes: list[int]) -> list[int]:
+def _unit_exponents(spreads: Floats, sizes: Floats) -> list[int]:
     """An array on which most clients agree exactly takes the usual unit."""
-    known = sorted(pair for pair in zip(spreads, sizes, strict=True) if 0 < pair[0] < math.inf)
-    if not known:
-        return [0] * len(spreads)
-    cells = np.cumsum([size for _, size in known])
-    usual = known[np.searchsorted(cells, cells[-1] / 2)][0]
-    units = (
-        min(max(usual, spread / UNIT_SLACK), spread * UNIT_SLACK)
-        if 0 < spread < math.inf
-        else usual
-        for spread in spreads
-    )
-    return [math.frexp(unit)[1] for unit in units]
+    usual = usual_spread(spreads, sizes)
+    with np.errstate(over="ignore"):
+        units = np.clip(usual, spreads / UNIT_SLACK, spreads * UNIT_SLACK)
+    return np.frexp(np.where((units > 0) & (units < math.inf), units, usual))[1].tolist()

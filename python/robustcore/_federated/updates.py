@@ -2,9 +2,11 @@
 
 import reprlib
 import sys
+import zlib
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -12,6 +14,7 @@ import numpy as np
 from robustcore._checks import _is_instance, real_array
 
 Path = tuple[Hashable, ...]
+Labels = tuple[tuple[Hashable, ...], ...]
 T = TypeVar("T")
 
 # Deeper than any model, and it stops a container that holds itself.
@@ -29,9 +32,27 @@ class Leaf(NamedTuple):
     dtype: np.dtype
     #: NumPy has no bfloat16, so `dtype` alone does not say what a tensor held.
     tensor_dtype: Any = None
+    #: For each axis of a Series or a frame, its labels.
+    labels: Labels = ()
+
+    def align(self, cells: np.ndarray, labels: Labels, path: Path) -> np.ndarray:
+        """`cells`, whose axes carry `labels`, in the order of this form's labels."""
+        if labels == self.labels:
+            return cells
+        if _label_sets(labels) != _label_sets(self.labels):
+            raise Malformed(f"{_name(path)} is not labelled as most clients' is")
+        for axis, (own, wanted) in enumerate(zip(labels, self.labels, strict=True)):
+            if own != wanted:
+                places = {label: k for k, label in enumerate(own)}
+                if len(places) < len(own):
+                    raise Malformed(f"{_name(path)} repeats labels, in another order")
+                cells = cells.take([places[label] for label in wanted], axis)
+        return cells
 
     def convert(self, cells: np.ndarray, path: Path) -> np.ndarray:
         """`cells`, safe to mix with others of this form. Only floats may lose digits."""
+        if cells.dtype == self.dtype and self.tensor_dtype is None:
+            return cells
         with np.errstate(all="ignore"):
             cast = cells.astype(self.dtype, copy=False)
         if self.dtype.kind != "f":
@@ -39,7 +60,7 @@ class Leaf(NamedTuple):
         elif self.tensor_dtype is not None and self.tensor_dtype.itemsize < self.dtype.itemsize:
             fits = bool(self.wrap(cast).isfinite().all())
         else:
-            fits = bool(np.isfinite(cast).all())
+            fits = cast is cells or bool(np.isfinite(cast).all())
         if not fits:
             raise Malformed(f"{_name(path)} does not fit in {self.tensor_dtype or self.dtype}")
         return cast
@@ -51,6 +72,8 @@ class Leaf(NamedTuple):
             return sys.modules["torch"].from_numpy(array).to(self.tensor_dtype)
         if self.kind is np.ndarray:
             return array
+        if self.labels:
+            return self.kind(array, *map(sys.modules["pandas"].Index, map(list, self.labels)))
         return array[()] if self.kind is np.generic else array.item()
 
 
@@ -75,8 +98,15 @@ class Update:
         arrays: dict[Path, np.ndarray] = {}
         return cls(_take_apart(update, (), arrays), arrays)
 
-    def shapes(self) -> frozenset[tuple[Path, tuple[int, ...]]]:
-        return frozenset((path, cells.shape) for path, cells in self.arrays.items())
+    @cached_property
+    def leaves(self) -> dict[Path, Leaf]:
+        return dict(_leaves(self.form))
+
+    def shapes(self) -> frozenset[tuple[Path, tuple[int, ...], Hashable]]:
+        return frozenset(
+            (path, self.arrays[path].shape, _label_sets(leaf.labels))
+            for path, leaf in self.leaves.items()
+        )
 
 
 class Layout:
@@ -85,10 +115,10 @@ class Layout:
     def __init__(self, updates: Iterable[Update]) -> None:
         shaped = [(update.shapes(), update) for update in updates]
         shapes = commonest(shapes for shapes, _ in shaped)
-        forms = [update.form for own, update in shaped if own == shapes]
-        leaves = [dict(_leaves(form)) for form in forms]
-        self.form = commonest(forms)
-        self.shapes = dict(shapes)
+        fitting = [update for own, update in shaped if own == shapes]
+        leaves = [update.leaves for update in fitting]
+        self.form = commonest(update.form for update in fitting)
+        self.shapes = {path: shape for path, shape, _ in shapes}
         self.leaves = {
             path: commonest(own[path] for own in leaves) for path, _ in _leaves(self.form)
         }
@@ -103,7 +133,21 @@ class Layout:
                 raise Malformed(f"{_name(path)} is unexpected")
             if cells.shape != self.shapes[path]:
                 raise Malformed(f"{_name(path)} has shape {cells.shape}, not {self.shapes[path]}")
-        return [leaf.convert(update.arrays[path], path) for path, leaf in self.leaves.items()]
+        own = update.leaves
+        return [
+            leaf.convert(leaf.align(update.arrays[path], own[path].labels, path), path)
+            for path, leaf in self.leaves.items()
+        ]
+
+    def names(self) -> list[str]:
+        return [_name(path) for path in self.leaves]
+
+    def signatures(self) -> list[str]:
+        """For each array, text that stays the same for as long as its cells mean the same."""
+        return [
+            f"{path!r} {self.shapes[path]} {zlib.crc32(repr(leaf.labels).encode())}"
+            for path, leaf in self.leaves.items()
+        ]
 
     def build(self, arrays: Iterable[np.ndarray]) -> Any:
         """The inverse of `conform`."""
@@ -115,9 +159,16 @@ def commonest(values: Iterable[T]) -> T:
     return Counter(values).most_common(1)[0][0]
 
 
+def _label_sets(labels: Labels) -> tuple[frozenset[Hashable], ...]:
+    return tuple(map(frozenset, labels))
+
+
 def _take_apart(value: Any, path: Path, arrays: dict[Path, np.ndarray]) -> Branch | Leaf:
     if len(path) > DEEPEST:
         raise Malformed(f"update is nested more than {DEEPEST} deep")
+    if type(value) is np.ndarray:
+        arrays[path] = cells = _finite_cells(value, path)
+        return Leaf(np.ndarray, cells.dtype)
     kind: type
     items: Iterable[tuple[Hashable, object]]
     if isinstance(value, Mapping):
@@ -128,6 +179,12 @@ def _take_apart(value: Any, path: Path, arrays: dict[Path, np.ndarray]) -> Branc
         arrays[path] = cells = _finite_cells(value, path)
         if _is_instance(value, "torch", "Tensor"):
             return Leaf(object, cells.dtype, value.dtype)
+        if _is_instance(value, "pandas", "Series", "DataFrame"):
+            kind = getattr(sys.modules["pandas"], "Series" if value.ndim == 1 else "DataFrame")
+            return Leaf(kind, cells.dtype, labels=tuple(map(tuple, value.axes)))
+        if _is_instance(value, "polars", "DataFrame"):
+            labels = tuple(range(len(value))), tuple(value.columns)
+            return Leaf(np.ndarray, cells.dtype, labels=labels)
         kinds = (kind for kind in (np.generic, int, float) if isinstance(value, kind))
         return Leaf(next(kinds, np.ndarray), cells.dtype)
     children = ((key, _take_apart(child, (*path, key), arrays)) for key, child in items)
@@ -138,7 +195,9 @@ def _finite_cells(value: Any, path: Path) -> np.ndarray:
     if value is None:
         raise Malformed(f"{_name(path)} is None")
     try:
-        cells = real_array(value, _name(path))
+        # Naming the array costs more than checking a small one.
+        plain = type(value) is np.ndarray and value.dtype.kind in "biuf"
+        cells = value if plain else real_array(value, _name(path))
     except (TypeError, ValueError) as error:
         raise Malformed(str(error)) from error
     if not np.isfinite(cells).all():

@@ -7,6 +7,7 @@ from robustcore._extras import needs_extra
 
 with needs_extra("plot"):
     from robustcore.plot._cells import cells
+    from robustcore.plot._clients import clients
     from robustcore.plot._curves import accuracy_line, benchmark, regret
     from robustcore.plot._depth import depth_contours
     from robustcore.plot._fit import mean_fit, projection, spectrum
@@ -15,6 +16,7 @@ __all__ = [
     "accuracy_line",
     "benchmark",
     "cells",
+    "clients",
     "depth_contours",
     "mean_fit",
     "projection",
