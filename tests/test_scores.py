@@ -1,4 +1,6 @@
 import pickle
+import runpy
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
+from robustcore import fit_mean
 from robustcore._scoring import Scoring, score_new_rows
 
 
@@ -25,10 +28,15 @@ def area(scores, bad):
     return roc_auc_score(np.arange(len(scores)) < bad, scores)
 
 
-def test_scattered_rows_outrank_tight_clusters():
-    X = gaussian(20, 200, 1)[np.arange(2050) % 20] + 0.1 * gaussian(2050, 200)
-    X[:50] = 0.7 * gaussian(50, 200, 2)
+@pytest.mark.parametrize(("clusters", "width"), [(20, 0.7), (100, 0.5)])
+def test_scattered_rows_outrank_tight_clusters(clusters, width):
+    X = gaussian(clusters, 200, 1)[np.arange(2050) % clusters] + 0.1 * gaussian(2050, 200)
+    X[:50] = width * gaussian(50, 200, 2)
     assert area(scoring(X).scores, 50) > 0.99
+
+
+def test_the_centre_of_a_cloud_is_no_outlier():
+    assert fit_mean(gaussian(2000, 100)).score(np.zeros((1, 100))) < 1
 
 
 def test_rows_off_the_subspace_and_in_a_hole():
@@ -135,28 +143,45 @@ def test_writing_to_the_table_never_gives_wrong_scores():
     X[:] = 0
     assert_array_equal(waiting.scores, expected)
     large = np.zeros((2200, 1000), np.float32)
-    waiting = scoring(large)
+    fit = fit_mean(large)
     large[1234, 567] = 1
-    with pytest.raises(ValueError, match="X has changed since it was fitted"):
-        _ = waiting.scores
+    stored = pickle.loads(pickle.dumps(fit))
+    assert not stored.mean.any()
+    for each in fit, stored:
+        with pytest.raises(ValueError, match="X has changed since it was fitted"):
+            _ = each.scores
 
 
 def test_a_pickle_holds_the_rule_and_not_the_table():
     X = gaussian(10_000, 100)
-    found = scoring(X)
-    stored = pickle.dumps(found)
-    assert len(stored) < X.nbytes / 20
-    assert_array_equal(score_new_rows(pickle.loads(stored), X[:9]), score_new_rows(found, X[:9]))
+    fit = fit_mean(X)
+    stored = pickle.dumps(fit)
+    assert len(stored) < X.nbytes / 10
+    assert_array_equal(pickle.loads(stored).score(X[:9]), fit.score(X[:9]))
+
+
+def test_after_a_fit_by_cells_new_rows_may_have_holes():
+    X, new = gaussian(400, 10), gaussian(100, 10, 1)
+    X[::3, 0], new[:, 1], new[0, 2], new[1, 2] = np.nan, np.nan, 40, np.inf
+    scores = fit_mean(X, cells=True).score(new)
+    assert np.inf == scores[1] > scores[0] > 5 > scores[2:].max()
 
 
 def test_new_rows_must_match_the_table():
     frame = pd.DataFrame(gaussian(100, 3) * [1, 10, 100], columns=list("abc"))
-    found = scoring(frame)
-    assert_allclose(score_new_rows(found, frame[list("cab")]), found.scores, atol=1e-6)
+    fit = fit_mean(frame)
+    assert_allclose(fit.score(frame[list("cab")]), fit.scores, atol=1e-6)
     with pytest.raises(ValueError, match="fitted table's columns"):
-        score_new_rows(found, frame[list("ab")])
+        fit.score(frame[list("ab")])
     for wrong in np.ones(3), np.ones((5, 4)):
         with pytest.raises(ValueError, match=r"rows of shape \(3,\)"):
-            score_new_rows(found, wrong)
+            fit.score(wrong)
     with pytest.raises(ValueError, match="earlier release"):
         score_new_rows(None, frame)
+
+
+def test_the_example_finds_the_turned_images(tmp_path, monkeypatch, capsys):
+    script = str(Path(__file__).parents[1] / "examples" / "plot_worst_rows.py")
+    monkeypatch.setattr("sys.argv", [script, str(tmp_path / "worst.png")])
+    runpy.run_path(script, run_name="__main__")
+    assert float(capsys.readouterr().out.split()[-1]) > 0.95

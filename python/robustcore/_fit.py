@@ -26,7 +26,7 @@ class _Frozen:
                 value.flags.writeable = False
 
     def __reduce__(self: Any) -> tuple[type, tuple]:
-        return type(self), tuple(getattr(self, part.name) for part in fields(self))
+        return type(self), tuple(vars(self).get(part.name) for part in fields(self))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,8 +92,8 @@ class MeanFit(_Frozen):
     weights : ndarray of shape (n,)
         The share of its own weight that each row keeps, from 0 (removed) to 1 (kept whole).
     scores : ndarray of shape (n,)
-        Higher is more suspect: removed rows rank above kept ones, and a non-finite row scores
-        infinity. They are worked out when first read.
+        About 0 for a typical row, and over 5 for a clear outlier. Removed rows rank above kept
+        ones, and a non-finite row scores infinity. They are worked out when first read.
     top_eigenvalue : float
         An upper bound on the largest eigenvalue of the weighted covariance (divided by the total
         weight), at most about 3% above it.
@@ -145,6 +145,11 @@ class MeanFit(_Frozen):
         if self.scores is None:
             del self.__dict__["scores"]
 
+    def __reduce__(self) -> tuple[type, tuple]:
+        if self.scoring is not None:
+            self.scoring.settle()
+        return super().__reduce__()
+
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Floats:
@@ -169,6 +174,7 @@ class MeanFit(_Frozen):
         ----------
         X : array_like
             Rows, laid out as the fitted table was; frames are matched by column name.
+            After a fit with ``cells=True``, a missing cell counts as an ordinary one.
 
         Returns
         -------

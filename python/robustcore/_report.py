@@ -31,6 +31,7 @@ def report(found: Found, run: Run) -> MeanFit:
         weights,
         run.seed,
         run.threads(table),
+        holes=run.cells and groups is None,
     )
     scoring.labels = names = None if table.labels is None else tuple(table.labels)
     fit = MeanFit(

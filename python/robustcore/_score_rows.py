@@ -12,7 +12,7 @@ from robustcore._arrays import BLOCK_CELLS, Axis, Table, as_table, is_dask
 from robustcore._checks import Floats, is_sparse, real_array, widened
 
 # A block's distances to the landmarks must stay small too.
-_BLOCK_ROWS = 2048
+_BLOCK_ROWS = 512
 # A sparse sample is made dense in this many of its fullest columns.
 _SPARSE_COLUMNS = 2048
 
@@ -147,6 +147,15 @@ def project(
     along = entries @ directions.T - directions @ origin
     entries.data *= entries.data - 2 * origin[block.indices]
     return along, np.maximum(entries.sum(axis=1) + origin @ origin, 0)
+
+
+def products(block: Any, centre: Floats, gain: Floats, columns: Any, others: np.ndarray) -> Floats:
+    """``((block - centre) * gain)[:, columns] @ others.T``, in the precision of the block."""
+    block, centre, gain = block[:, columns], centre[columns], gain[columns]
+    if is_sparse(block):
+        return block.multiply(gain).tocsr() @ others.T - others @ (centre * gain)
+    precision = np.float32 if block.dtype == np.float32 else np.float64
+    return ((block - centre) * gain).astype(precision, copy=False) @ others.T
 
 
 def finite_rows(block: Any) -> np.ndarray:

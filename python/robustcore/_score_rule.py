@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._checks import Floats
-from robustcore._score_rows import SparseRows, dense_part, finite_rows, project
+from robustcore._checks import Floats, is_sparse
+from robustcore._score_rows import SparseRows, dense_part, finite_rows, products, project
 from robustcore._score_shape import Shape
 
 #: Gaussian rows hardly ever score more, and a row that lies with a removed group never less.
@@ -15,17 +15,20 @@ FENCE = 5.0
 #: The score of a finite row that is too far out to measure.
 HIGHEST = 1e30
 
-# The sample of kept rows has about this many cells, within these limits on its rows.
+# The landmarks are a sample of the kept rows, of about this many cells, within these limits.
 _SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 22, (32, 1024)
-_LANDMARKS = 512
 # A row's distances to the nearest landmarks: to this many, which sees that it has no company;
 _FEW = 3
 # to this share, which is short in a clump; and to this share, which is more than a clump holds.
 _CLUMP, _BULK = 0.025, 0.25
 # The ratio of the last two stops at one over this, so that copies do not give infinity.
 _TIGHTEST = 0.05
-# No spread counts as less than this share of a distance.
-_LEAST_SPREAD = 0.01
+# No spread counts as less than this share of a distance, or than this for the log of that ratio,
+# which in many dimensions is so steady that the table's own clusters would all look like clumps.
+_LEAST_SPREAD, _LEAST_CROWDING = 0.01, 0.08
+# A spread runs from the median to this quantile, which for a Gaussian is one deviation. Crowding
+# stops at the quartile and is scaled up, so that a clump does not set its own yardstick.
+_UPPER, _QUARTILE = 0.84, 0.6745
 # In few dimensions neighbours are so close that every tail would look lonely, so the spread of
 # that distance is at least this share of the spread of the distance to the bulk.
 _LONELY_SPREAD = 0.3
@@ -58,31 +61,46 @@ class Rule:
         groups: Sequence[np.ndarray],
         seed: int,
         threads: int,
+        holes: bool = False,
     ) -> None:
-        """Learn from `rows_of(X)`. `kept` is each row's claim to a place in the sample."""
+        """Learn from `rows_of(X)`. `kept` is each row's claim to a place in the sample.
+
+        With `holes`, a NaN in a new row stands for the column's centre.
+        """
+        self.holes = holes
         rng = np.random.default_rng(seed)
         width = 1 if isinstance(rows, SparseRows) else rows.d
         size = int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS))
         sample = rows.take(draw(kept, size, rng))
         self.shape, tame = Shape.learn(sample, threads)
-        along, squares = (part[tame] for part in self._project(sample, self.shape.axes, threads))
-        self.landmarks = along[:_LANDMARKS].astype(np.float32)
+        sample = sample[tame]
+        along, squares = self._project(sample, self.shape.axes, threads)
+        self.columns, cells = dense_part(sample)
+        offsets = (cells - self.shape.centre[self.columns]) * self.shape.gain[self.columns]
+        self.landmarks, self.landmark_squares = offsets.astype(np.float32), squares
 
-        measures = self._measures(along, squares)
-        self.usual, upper = np.quantile(measures, [0.5, 0.84], axis=1)[..., None]
+        measures = self._measures(sample, along, squares)
+        self.usual, quartile, upper = np.quantile(measures, [0.5, 0.75, _UPPER], axis=1)[..., None]
         # The sample lies closer to its own shape than new rows do, by about this share.
         least = _LEAST_SPREAD + (along.shape[1] < rows.d) * (along.shape[1] + 1) / len(along)
         radius = np.sqrt(squares.mean()) or 1.0
-        sizes = np.array([[max(self.usual[0, 0], 1)], [radius], [radius], [1]])
-        self.spreads = np.maximum(upper - self.usual, least * sizes)
-        self.spreads[1] = np.maximum(self.spreads[1], _LONELY_SPREAD * self.spreads[2])
+        far, lonely, remote, _ = (upper - self.usual).ravel()
+        remote = max(remote, least * radius)
+        self.spreads = np.c_[
+            [
+                max(far, least * max(self.usual[0, 0], 1)),
+                max(lonely, least * radius, _LONELY_SPREAD * remote),
+                remote,
+                max((quartile - self.usual)[3, 0] / _QUARTILE, _LEAST_CROWDING),
+            ]
+        ]
 
         self.groups: list[_GroupTest] = []
         for group in sorted(groups, key=len, reverse=True)[:_MOST_GROUPS]:
             if len(group) >= _GROUP_ROWS[0]:
                 members = rows.take(rng.permutation(group)[: min(_GROUP_ROWS[1], size)])
                 odds = len(group) / np.count_nonzero(kept)
-                self.groups += self._tests_for(members, sample[tame], odds, threads)
+                self.groups += self._tests_for(members, sample, odds, threads)
 
     def scores(self, block: Any, threads: int) -> Floats:
         oddness, depth = self.parts(block, threads).T
@@ -90,11 +108,13 @@ class Rule:
 
     def parts(self, block: Any, threads: int) -> Floats:
         """Two columns: the score that the kept rows alone give, and the depth in any group."""
+        if self.holes and not is_sparse(block):
+            block = np.where(np.isnan(block), self.shape.centre, block)
         count = len(self.shape.axes)
         directions = np.vstack([self.shape.axes, *(test.direction for test in self.groups)])
         with np.errstate(over="ignore", invalid="ignore"):
             along, squares = self._project(block, directions, threads)
-            measures = self._measures(along[:, :count], squares)
+            measures = self._measures(block, along[:, :count], squares)
             far, lonely, remote, crowded = (measures - self.usual) / self.spreads
             # A clump is suspect as far as it lies away from the bulk. Dense centres are natural.
             oddness = np.max([far, lonely, remote + np.maximum(crowded - 1, 0)], axis=0)
@@ -108,17 +128,18 @@ class Rule:
     def _project(self, block: Any, directions: Floats, threads: int) -> tuple[Floats, Floats]:
         return project(block, self.shape.centre, self.shape.gain, directions, threads)
 
-    def _measures(self, along: Floats, squares: Floats) -> Floats:
+    def _measures(self, block: Any, along: Floats, squares: Floats) -> Floats:
         """Four lines: how far, how lonely, how remote from the bulk and how crowded rows are."""
-        landmarks = self.landmarks.astype(np.float64)
-        gaps = along @ (-2 * landmarks.T)
-        gaps += np.einsum("ij,ij->i", landmarks, landmarks)
-        ranked = gaps.astype(np.float32)
+        gaps = products(block, self.shape.centre, self.shape.gain, self.columns, self.landmarks)
+        gaps -= (self.landmark_squares / 2).astype(gaps.dtype)
+        gaps *= -2
+        gaps += squares.astype(gaps.dtype)[:, None]
+        ranked = gaps.astype(np.float32, copy=False)
         ranked.sort(axis=1)
-        count = len(landmarks)
+        count = len(self.landmarks)
         few = min(_FEW - 1, count // 2)
         ranks = [few, max(few, round(_CLUMP * count)), max(few, round(_BULK * count))]
-        lonely, clump, remote = np.sqrt(np.maximum(ranked[:, ranks].T + squares, 0))
+        lonely, clump, remote = np.sqrt(np.maximum(ranked[:, ranks].T, 0, dtype=np.float64))
         crowded = -np.log(_TIGHTEST + clump / np.maximum(remote, np.finfo(np.float32).tiny))
         far = np.sqrt(self.shape.squared_distances(along, squares))
         return np.array([far, lonely, remote, crowded])

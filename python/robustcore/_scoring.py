@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from robustcore._arrays import Axis, is_dask
-from robustcore._checks import Floats, real_array
+from robustcore._checks import Floats, is_sparse, real_array
 from robustcore._evidence import matched_by_name
-from robustcore._score_rows import is_sparse, rows_of
+from robustcore._score_rows import rows_of
 from robustcore._score_rule import FENCE, Rule
 
 
@@ -26,48 +26,70 @@ class Scoring:
         sample_weight: Floats | None,
         seed: int,
         threads: int,
+        holes: bool = False,
     ) -> None:
         rows = rows_of(X, axis)
         rows.hold(threads)
-        labels = getattr(getattr(rows, "table", None), "labels", None)
-        self.labels = None if labels is None else tuple(labels)
+        self.labels: tuple | None = None
         self.axis, self.row_shape, self.threads = axis, rows.row_shape, threads
-        self._waiting: tuple | None = rows, weights, groups, sample_weight, seed
+        self._waiting: tuple | None = rows, weights, groups, sample_weight, seed, holes
+        self._found: tuple[Rule, Floats] | None = None
 
     @property
     def rule(self) -> Rule:
-        self._run()
-        return self._rule
+        return self._results()[0]
 
     @property
     def scores(self) -> Floats:
-        self._run()
-        self._scores.flags.writeable = False
-        return self._scores
+        scores = self._results()[1]
+        scores.flags.writeable = False
+        return scores
+
+    def settle(self) -> None:
+        """Work out the scores, if the table is still as it was fitted, and let go of it."""
+        if (waiting := self._waiting) is not None:
+            if not waiting[0].has_changed(self.threads):
+                self._found = _learn(self.threads, *waiting)
+            self._waiting = None
 
     def __getstate__(self) -> dict[str, Any]:
-        self._run()
+        self.settle()
         return vars(self)
 
-    def _run(self) -> None:
-        if (waiting := self._waiting) is None:
-            return
-        rows, weights, groups, sample_weight, seed = waiting
-        if rows.has_changed(self.threads):
+    def _results(self) -> tuple[Rule, Floats]:
+        self.settle()
+        if self._found is None:
             raise ValueError(
                 "X has changed since it was fitted, and the scores of a large table are worked "
                 "out on first use; read fit.scores before you write to X"
             )
-        # The heaviest rows always count as kept, even if every row lost weight.
-        given = np.ones(len(weights)) if sample_weight is None else sample_weight
-        kept = weights >= min(0.5, weights.max(where=given > 0, initial=0))
-        removed = ~kept & (given > 0)
-        rule = Rule(rows, kept * given, _removed_groups(removed, groups), seed, self.threads)
-        scores = rows.map(partial(rule.scores, threads=self.threads))
-        if removed.any():
-            lowest = max(np.nextafter(scores[kept & (given > 0)].max(), np.inf), FENCE)
-            scores[removed] = _raised(scores[removed], lowest)
-        self._rule, self._scores, self._waiting = rule, scores, None
+        return self._found
+
+
+def kept_rows(weights: Floats, sample_weight: Floats | None) -> Floats:
+    """The `sample_weight` of each row that was kept, and zero for the others."""
+    given = np.ones(len(weights)) if sample_weight is None else sample_weight
+    # The heaviest rows always count as kept, even if every row lost weight.
+    return given * (weights >= min(0.5, weights.max(where=given > 0, initial=0)))
+
+
+def _learn(
+    threads: int,
+    rows: Any,
+    weights: Floats,
+    steps: Sequence[np.ndarray],
+    sample_weight: Floats | None,
+    seed: int,
+    holes: bool,
+) -> tuple[Rule, Floats]:
+    kept = kept_rows(weights, sample_weight)
+    removed = (kept == 0) & (True if sample_weight is None else sample_weight > 0)
+    rule = Rule(rows, kept, _removed_groups(removed, steps), seed, threads, holes)
+    scores = rows.map(partial(rule.scores, threads=threads))
+    if removed.any():
+        lowest = max(np.nextafter(scores[kept > 0].max(), np.inf), FENCE)
+        scores[removed] = _raised(scores[removed], lowest)
+    return rule, scores
 
 
 def score_new_rows(scoring: Scoring | None, X: Any) -> Floats:
@@ -78,7 +100,7 @@ def score_new_rows(scoring: Scoring | None, X: Any) -> Floats:
             "call fit_mean again"
         )
     if scoring.labels is not None:
-        X = _matched(X, scoring.labels, scoring.axis)
+        X = matched_columns(X, scoring.labels, scoring.axis)
     if not (is_sparse(X) or is_dask(X)):
         X = real_array(X, "X")
     lone_row = bool(scoring.row_shape) and X.shape == scoring.row_shape
@@ -105,7 +127,7 @@ def _raised(scores: Floats, lowest: float) -> Floats:
     return scores if least >= lowest else scores - least + lowest
 
 
-def _matched(X: Any, labels: tuple, axis: Axis) -> Any:
+def matched_columns(X: Any, labels: tuple, axis: Axis) -> Any:
     try:
         return matched_by_name(X, labels, axis)
     except ValueError as error:
