@@ -54,6 +54,9 @@ def test_a_group_counts_even_below_the_noise_of_the_mean():
     X[poison, -1] += 3
     assert np.linalg.norm(X[y == 0].mean(0) - X[(y == 0) & ~poison].mean(0)) < 30 / np.sqrt(200)
     np.testing.assert_array_equal(find_poison(X, y).suspects, poison)
+    # Once no single column shows the group, only the other classes can.
+    turned = X @ np.linalg.qr(np.random.default_rng(1).normal(size=(60, 60)))[0]
+    np.testing.assert_array_equal(find_poison(turned, y).suspects, poison)
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1, 1e200])

@@ -77,9 +77,10 @@ def find_poison(
 ) -> PoisonReport:
     """Find the rows of a training set that do not belong to their class.
 
-    `fit_mean` runs on each class. The groups that it removes or doubts, and others that the labels
-    suggest, are then judged against all classes. A group counts if it is clearly separated, however
-    little it moves the mean. Adding a vector to all rows, or scaling them, changes nothing.
+    `fit_mean` runs on each class. The groups that it removes, doubts or scores highest, and others
+    that the labels suggest, are then judged against all classes. A group counts if it is clearly
+    separated, however little it moves the mean. Adding a vector to all rows, or scaling them,
+    changes nothing.
 
     Parameters
     ----------

@@ -40,14 +40,19 @@ def whiten(residuals: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
     return axes / np.sqrt(len(residuals) * (variances + ridge)), variances / (variances + ridge)
 
 
-def tails(white: Floats, seed: int, n_threads: int | None) -> Iterator[Mask]:
-    """The long tail of each leading direction of a class."""
+def leading_lines(white: Floats, seed: int, n_threads: int | None) -> Floats:
+    """A class along each of its leading directions, with the long tail at the top."""
     count = min(_DIRECTIONS, len(white) - 1, white.shape[1])
     pairs = top_eigenpairs(white, count, tolerance=1e-6, seed=seed, n_threads=n_threads)
-    for line in pairs.vectors @ white.T:
-        order = np.argsort(-line * np.sign((line**3).sum()), kind="stable")
-        for size in sorted({max(FEWEST_ROWS, round(share * len(line))) for share in _TAILS}):
-            yield np.isin(np.arange(len(line)), order[:size])
+    lines = pairs.vectors @ white.T
+    return lines * np.sign((lines**3).sum(axis=1, keepdims=True))
+
+
+def tails(line: Floats) -> Iterator[Mask]:
+    """The highest rows of a line, at a few sizes."""
+    order = np.argsort(-line, kind="stable")
+    for size in sorted({max(FEWEST_ROWS, round(share * len(line))) for share in _TAILS}):
+        yield np.isin(np.arange(len(line)), order[:size])
 
 
 def distinct_groups(

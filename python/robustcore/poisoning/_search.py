@@ -9,6 +9,7 @@ from scipy.linalg import clarkson_woodruff_transform
 
 from .._checks import Floats
 from .._mean import fit_mean
+from .._score_rule import FENCE
 from . import _groups, _neighbours
 from ._groups import Group
 
@@ -72,10 +73,10 @@ class Search:
         return {k: own for k, own in found.items() if len(own) >= _SMALLEST_CLASS}
 
     def fit_each_class(self) -> None:
-        """Flag the rows that the core finds far, and note its groups for `flag_groups`."""
+        """Flag the rows that the core finds far, and note its scores and groups."""
         for k, own in self.trusted().items():
             fit = fit_mean(self.rows[own], eps=self.eps, seed=self.seed, n_threads=self.n_threads)
-            self.outlyingness[own] = 1 - 1 / (1 + fit.scores)
+            self.outlyingness[own] = 0.5 + np.arctan(fit.scores / FENCE) / np.pi
             self.removed_by_core[own] = fit.outliers
             self.core_groups[k] = [own[step.rows] for step in fit.steps + fit.doubts]
             for step in fit.steps:
@@ -136,7 +137,9 @@ class Search:
             )
             seeds = [np.isin(own, group) for group in self.core_groups[k]]
             seeds += [dissent > 0.5, dissent > 0.85]
-            seeds += _groups.tails(white, self.seed, self.n_threads)
+            # A fit sees one class, so it misses what stands out only in the shared metric.
+            lines = self.outlyingness[own], *_groups.leading_lines(white, self.seed, self.n_threads)
+            seeds += [tail for line in lines for tail in _groups.tails(line)]
             groups = _groups.distinct_groups(white, seeds, squares, len(rows) - len(own))
             candidates += [self._weigh(own, group) for group in groups]
         return candidates
