@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
@@ -15,10 +16,16 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import estimator_checks
 
 from robustcore import fit_mean
-from robustcore.sklearn import RobustMean, Sever, SpectralOutlierDetector
+from robustcore.sklearn import RobustCovariance, RobustMean, Sever, SpectralOutlierDetector
 from robustcore.sklearn._gradients import slopes_for
 
-ESTIMATORS = [RobustMean(), SpectralOutlierDetector(), Sever(Ridge()), Sever(LogisticRegression())]
+ESTIMATORS = [
+    RobustCovariance(),
+    RobustMean(),
+    SpectralOutlierDetector(),
+    Sever(Ridge()),
+    Sever(LogisticRegression()),
+]
 
 
 def shifted(n=1000, d=50, seed=0):
@@ -83,6 +90,14 @@ class TestRobustMean:
         np.testing.assert_array_equal(centre.support_, ~bad)
         np.testing.assert_allclose(centre.inverse_transform(centre.transform(X)), X, atol=1e-12)
 
+    def test_scores_are_left_to_those_who_ask(self, monkeypatch):
+        frame = pd.DataFrame(shifted(d=3)[0], columns=list("abc"))
+        with monkeypatch.context() as patched:
+            patched.delattr("robustcore._scoring.Rule")
+            result = RobustMean().fit(frame).result_
+        expected = fit_mean(frame).score(frame)
+        np.testing.assert_allclose(result.score(frame[list("cab")]), expected, atol=1e-4)
+
     def test_frames_keep_their_names_through_a_pickled_pipeline(self):
         frame = pd.DataFrame(shifted(d=3)[0], columns=list("abc"))
         pipeline = make_pipeline(RobustMean()).set_output(transform="pandas").fit(frame)
@@ -139,6 +154,28 @@ class TestDetector:
         X, bad = shifted()
         flagged = SpectralOutlierDetector(method="filter", eps=0.1, sigma=1).fit_predict(X) == -1
         assert flagged[bad].mean() > 0.9 and flagged[~bad].mean() < 0.05
+
+    @pytest.mark.parametrize("contamination", ["auto", 0.15])
+    def test_rows_of_no_weight_teach_nothing(self, contamination):
+        X, bad = shifted(500, 10)
+        padded = np.r_[X, np.tile(X, (2, 1)) - 30]
+        detector = SpectralOutlierDetector(contamination=contamination)
+        flagged = detector.fit_predict(padded, sample_weight=np.arange(1500) < 500) == -1
+        assert flagged[500:].all() and flagged[:500][bad].all()
+        assert flagged[:500].sum() == 75 if contamination == 0.15 else flagged[:500].sum() < 65
+
+    def test_with_cells_a_hole_is_no_outlier(self):
+        X, bad = shifted()
+        X[np.random.default_rng(1).random(X.shape) < 0.05] = np.nan
+        X[-1, 0] = 50
+        flagged = SpectralOutlierDetector(cells=True).fit_predict(X) == -1
+        assert flagged[-1] and flagged[bad].mean() > 0.95 and flagged[~bad].mean() < 0.03
+
+    def test_sparse_rows_are_judged_as_dense_ones(self):
+        X = shifted()[0].clip(0)
+        dense, thin = (SpectralOutlierDetector().fit(rows) for rows in (X, sparse.csc_matrix(X)))
+        expected = dense.score_samples(X)
+        np.testing.assert_allclose(thin.score_samples(sparse.csr_array(X)), expected, atol=1e-2)
 
     def test_contamination_sets_the_share(self):
         X, bad = shifted()

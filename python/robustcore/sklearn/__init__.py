@@ -3,8 +3,9 @@
 from .._extras import needs_extra
 
 with needs_extra("sklearn"):
+    from ._covariance import RobustCovariance
     from ._detector import SpectralOutlierDetector
     from ._mean import RobustMean
     from ._sever import Sever
 
-__all__ = ["RobustMean", "Sever", "SpectralOutlierDetector"]
+__all__ = ["RobustCovariance", "RobustMean", "Sever", "SpectralOutlierDetector"]

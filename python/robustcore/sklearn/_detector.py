@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import Floats, choice, number
 from .._mean import Method
-from ._boundary import Boundary
-from ._options import RandomState, checked_rows, fit_core, seed_from, threads_from
+from ._limit import Limit, neighbours_of_quantile
+from ._options import RandomState, checked_rows, fit_core, seed_from
 
 # Equal rows may score this far apart, depending on their place in a batch.
 _ROUNDING = 1e-9
@@ -21,8 +21,8 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
     """Detect outliers that act together, even if each looks ordinary alone.
 
     `robustcore.fit_mean` removes the foreign groups. A row, old or new, is then an outlier if it
-    lies with one of those groups, or far from the kept rows in any direction. So `fit_predict(X)`
-    is `fit(X).predict(X)`. A row with NaN or infinity is an outlier.
+    lies with one of those groups, or if `MeanFit.score` finds it unlike the kept rows. So
+    `fit_predict(X)` is `fit(X).predict(X)`. A row with NaN or infinity is an outlier.
 
     Parameters
     ----------
@@ -30,10 +30,13 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
         The share of the training rows to call outliers. By default the data decides. Equal rows
         are judged alike, so the share flagged can differ.
     false_alarm_rate : float in [0, 0.5), default 0.01
-        The share of new clean rows that the test of distance should flag. It cannot be much
+        The share of new clean rows that should be flagged for their score. It cannot be much
         below one over the number of training rows.
-    eps, sigma, method
+    eps, sigma, reference, method
         As for `robustcore.robust_mean`.
+    cells : bool, default False
+        Fit as `robustcore.robust_mean` does with it. A missing cell then makes no row an
+        outlier, but a wild one still does.
     random_state : int, RandomState or None, default 0
         Seeds the sampling.
     n_jobs : int, optional
@@ -59,6 +62,10 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
     array([ 1, -1, -1])
     """
 
+    # For detectors that were pickled without them.
+    reference: ArrayLike | None = None
+    cells: bool = False
+
     def __init__(
         self,
         *,
@@ -66,6 +73,8 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
         false_alarm_rate: float = 0.01,
         eps: float | None = None,
         sigma: float | None = None,
+        reference: ArrayLike | None = None,
+        cells: bool = False,
         method: Method = "auto",
         random_state: RandomState = 0,
         n_jobs: int | None = None,
@@ -74,11 +83,13 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
         self.false_alarm_rate = false_alarm_rate
         self.eps = eps
         self.sigma = sigma
+        self.reference = reference
+        self.cells = cells
         self.method = method
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         """Find the foreign groups in `X` and the shape of the other rows; `y` is ignored."""
         share = None
         if isinstance(self.contamination, str):
@@ -87,10 +98,12 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
             share = number(self.contamination, "contamination", 0, 0.5, "(]")
         rate = number(self.false_alarm_rate, "false_alarm_rate", 0, 0.5, "[)")
         rows, seed = checked_rows(self, X, reset=True), seed_from(self.random_state)
-        self.result_ = fit_core(self, rows, seed)
+        self.result_ = fit_core(self, rows, seed, sample_weight)
         self.location_ = self.result_.mean.copy()
-        self._boundary = Boundary(rows, self.result_, rate, seed, threads_from(self.n_jobs))
-        self.offset_ = -1.0 if share is None else _offset(-self._boundary.score(rows), share)
+        self._boundary = Limit(rows, self.result_, rate, seed)
+        self.offset_ = -1.0
+        if share is not None:
+            self.offset_ = _offset(-self._boundary.score(rows), self.result_.sample_weight, share)
         return self
 
     def score_samples(self, X: ArrayLike) -> Floats:
@@ -109,12 +122,15 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = not self.cells
         return tags
 
 
-def _offset(scores: Floats, share: float) -> float:
+def _offset(scores: Floats, weights: Floats | None, share: float) -> float:
     """The score below which `share` of `scores` lie. A tie there is settled by the boundary."""
-    last, first = (float(np.quantile(scores, share, method=side)) for side in ("lower", "higher"))
+    weights = np.ones(len(scores)) if weights is None else weights
+    scores, weights = scores[weights > 0], weights[weights > 0]
+    last, first = neighbours_of_quantile(scores, weights, share)
     if first < -1 and first - last <= _ROUNDING * -first:
         # Otherwise many equal outliers, or many rows with NaN, would all pass.
         first = float(scores[scores > first * (1 - _ROUNDING)].min(initial=-1))

@@ -36,7 +36,8 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     support_ : ndarray of bool, of shape (n_samples,)
         True for the rows that kept at least half of their weight.
     result_ : robustcore.MeanFit
-        What was removed and why, and the error bound.
+        What was removed and why, and the error bound. It refers to the training rows until its
+        scores are read or it is pickled.
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
 

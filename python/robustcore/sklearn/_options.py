@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
+from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import validate_data
 
 from .._checks import integer, real_array
@@ -33,10 +33,16 @@ def threads_from(n_jobs: int | None) -> int | None:
     return n_jobs if n_jobs > 0 else max(thread_count(None) + 1 + n_jobs, 1)
 
 
-def checked_rows(estimator: Any, X: Any, *, reset: bool) -> np.ndarray:
+def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:
     """`X` as floats. NaN and infinity pass, since they are one more way for a row to be wrong."""
-    floats = [np.float64, np.float32]
-    return validate_data(estimator, unmasked(X), reset=reset, dtype=floats, ensure_all_finite=False)
+    return validate_data(
+        estimator,
+        unmasked(X),
+        reset=reset,
+        accept_sparse="csr" if get_tags(estimator).input_tags.sparse else False,
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+    )
 
 
 def unmasked(X: Any) -> Any:
@@ -46,26 +52,26 @@ def unmasked(X: Any) -> Any:
 
 def reference_from(estimator: Any) -> Any:
     """The trusted rows, with a frame's columns in the order of the training rows'."""
-    reference = getattr(estimator, "reference", None)
+    reference = estimator.reference
     names = getattr(estimator, "feature_names_in_", None)
     return reference if names is None else matched_by_name(reference, names)
 
 
-def fit_core(estimator: Any, X: np.ndarray, seed: int, sample_weight: Any = None) -> MeanFit:
-    """`fit_mean`, with the estimator's parameters. The copy lets go of the training rows.
-
-    An estimator that takes `reference` also needs it as a class attribute, for older pickles.
-    """
+def fit_core(estimator: Any, X: Any, seed: int, sample_weight: Any) -> MeanFit:
+    """`fit_mean`, with the estimator's parameters and its names for the columns."""
     fit = fit_mean(
         X,
         eps=estimator.eps,
         sigma=estimator.sigma,
         sample_weight=sample_weight,
         reference=reference_from(estimator),
-        cells=getattr(estimator, "cells", False),
+        cells=estimator.cells,
         method=estimator.method,
         seed=seed,
         n_threads=threads_from(estimator.n_jobs),
     )
+    assert fit.scoring is not None
     names = getattr(estimator, "feature_names_in_", None)
-    return replace(fit, column_names=None if names is None else tuple(names))
+    fit.scoring.labels = labels = None if names is None else tuple(names)
+    # The scores stay unread, so that only those who ask pay for them.
+    return replace(fit, scores=None, column_names=labels)  # type: ignore[arg-type]
