@@ -5,6 +5,7 @@ import re
 from importlib.util import find_spec
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
@@ -34,3 +35,15 @@ def pytest_collection_modifyitems(config, items):
             if item.path == config.rootpath / module or HEAVY_IMPORTS[package].search(code):
                 item.add_marker(pytest.mark.heavy)
                 item.add_marker(pytest.mark.skipif(not find_spec(package), reason=f"no {package}"))
+
+
+def _assert_allclose(actual, desired, *args, strict=False, old=np.testing.assert_allclose, **kw):
+    """NumPy 2's, whose `strict` also compares shapes and dtypes."""
+    if strict:
+        actual, desired = np.asarray(actual), np.asarray(desired)
+        assert (actual.shape, actual.dtype) == (desired.shape, desired.dtype)
+    old(actual, desired, *args, **kw)
+
+
+if np.__version__.startswith("1."):
+    np.testing.assert_allclose = _assert_allclose

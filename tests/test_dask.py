@@ -109,7 +109,7 @@ def test_rows_stay_on_the_workers(client):
         received.append(dask.sizeof.sizeof(results))
         return results
 
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         lazy = da.random.default_rng(0).normal(size=(80_000, 128), chunks=(10_000, 128))
         lazy = da.concatenate([2 + 0.3 * lazy[:10_000], lazy[10_000:]]).persist()
         X = lazy.compute()
@@ -134,7 +134,7 @@ def test_a_worker_may_die_mid_run(client, tmp_path):
 
     X = poisoned(8000, 20)
     lazy = da.from_array(X, (1000, 20))
-    with dask.config.set(scheduler=client):
+    with client.as_current():
         expected = robust_mean(lazy, **TOLD)
         before = set(client.run(os.getpid).values())
         found = robust_mean(lazy.map_blocks(fragile, meta=X[:0]), **TOLD)

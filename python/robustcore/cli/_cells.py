@@ -42,7 +42,8 @@ class Cells:
         self._width = len(self._text) // len(self.lines)
         values, ambiguous = self._read(decimal)
         kinds, unread = np.full(len(values), Kind.NUMBER, np.int8), np.isnan(values)
-        found = [_is(self._text.filter(unread), pattern) for pattern in ("", _MISSING, _ORNATE)]
+        others = pc.filter(self._text, unread)
+        found = [_is(others, pattern) for pattern in ("", _MISSING, _ORNATE)]
         kinds[unread] = np.select(found, [Kind.BLANK, Kind.MISSING, Kind.ORNATE], Kind.WORD)
         if (kinds == Kind.BLANK).all():
             raise ValueError("the file is empty")
@@ -63,7 +64,7 @@ class Cells:
         if decimal:
             return values, nowhere
         commas = pc.match_substring(self._text, ",").to_numpy(zero_copy_only=False, writable=True)
-        commas[commas] = ~np.isnan(_numbers(self._text.filter(commas), ",", "."))
+        commas[commas] = ~np.isnan(_numbers(pc.filter(self._text, commas), ",", "."))
         if self.delimiter is None or not (self.delimiter == ";" or commas.any()):
             return values, commas
         other = _numbers(self._text, ",", ".")
@@ -111,7 +112,7 @@ def _numbers(text: pa.Array, point: str, group: str) -> np.ndarray:
         (f"[-+\u2212]?({plain}|{grouped})", respelt),
     ):
         found = _is(text, pattern)
-        digits, text = text.filter(found), text.filter(~found)
+        digits, text = pc.filter(text, found), pc.filter(text, ~found)
         for old, new in spellings.items():
             digits = pc.replace_substring(digits, old, new)
         values[np.flatnonzero(np.isnan(values))[found]] = digits.cast(pa.float64())

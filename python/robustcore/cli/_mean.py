@@ -66,8 +66,6 @@ def run(args: argparse.Namespace) -> str:
 
 
 def _check(args: argparse.Namespace) -> None:
-    for source in (args.file, args.reference):
-        check_outputs(source, [args.rows], args.plot)
     if args.rows and args.rows.lower().endswith(".json"):
         raise ValueError(f"cannot write {args.rows}: --rows writes CSV or TSV")
     if args.file == args.reference == "-":
@@ -78,6 +76,8 @@ def _check(args: argparse.Namespace) -> None:
     for flag in ("reference", "weight"):
         if args.method != "auto" and getattr(args, flag) is not None:
             raise ValueError(f"--{flag} does not work with --method {args.method}")
+    for source in (args.file, args.reference):
+        check_outputs(source, [args.rows], args.plot)
 
 
 def _groups(sheet: Sheet, patterns: list[str]) -> np.ndarray:
