@@ -23,6 +23,8 @@ _FEW = 3
 _CLUMP, _BULK = 0.025, 0.25
 # The ratio of the last two stops at one over this, so that copies do not give infinity.
 _TIGHTEST = 0.05
+# Sorting is the main cost, so landmarks form at most this many teams, and a team's nearest counts.
+_TEAMS = 256
 # No spread counts as less than this share of a distance, or than this for the log of that ratio,
 # which in many dimensions is so steady that the table's own clusters would all look like clumps.
 _LEAST_SPREAD, _LEAST_CROWDING = 0.01, 0.08
@@ -130,19 +132,24 @@ class Rule:
 
     def _measures(self, block: Any, along: Floats, squares: Floats) -> Floats:
         """Four lines: how far, how lonely, how remote from the bulk and how crowded rows are."""
-        gaps = products(block, self.shape.centre, self.shape.gain, self.columns, self.landmarks)
-        gaps -= (self.landmark_squares / 2).astype(gaps.dtype)
-        gaps *= -2
-        gaps += squares.astype(gaps.dtype)[:, None]
-        ranked = gaps.astype(np.float32, copy=False)
-        ranked.sort(axis=1)
-        count = len(self.landmarks)
-        few = min(_FEW - 1, count // 2)
-        ranks = [few, max(few, round(_CLUMP * count)), max(few, round(_BULK * count))]
-        lonely, clump, remote = np.sqrt(np.maximum(ranked[:, ranks].T, 0, dtype=np.float64))
+        lonely, clump, remote = self._distances(block, squares)
         crowded = -np.log(_TIGHTEST + clump / np.maximum(remote, np.finfo(np.float32).tiny))
         far = np.sqrt(self.shape.squared_distances(along, squares))
         return np.array([far, lonely, remote, crowded])
+
+    def _distances(self, block: Any, squares: Floats) -> Floats:
+        """Three lines: the distances to the few, the clump and the bulk of nearest landmarks."""
+        size = -(-len(self.landmarks) // _TEAMS)
+        teams = len(self.landmarks) // size
+        near = products(block, self.shape.centre, self.shape.gain, self.columns, self.landmarks)
+        near -= (self.landmark_squares / 2).astype(near.dtype)
+        near = near[:, : size * teams].reshape(-1, size, teams).max(axis=1)
+        gaps = (squares.astype(near.dtype)[:, None] - 2 * near).astype(np.float32, copy=False)
+        gaps.sort(axis=1)
+        few = min(_FEW - 1, teams // 2)
+        # A distance that reaches a share p of the landmarks reaches 1 - (1 - p)^size of the teams.
+        shares = (max(few, round(teams * (1 - (1 - p) ** size))) for p in (_CLUMP, _BULK))
+        return np.sqrt(np.maximum(gaps[:, [few, *shares]].T, 0, dtype=np.float64))
 
     def _tests_for(
         self, members: Any, kept: Any, odds: float, threads: int
