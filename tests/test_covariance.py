@@ -2,6 +2,7 @@ import pickle
 import runpy
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -97,6 +98,21 @@ def test_a_table_that_is_made_of_groups_keeps_them():
     X, y = load_digits(return_X_y=True)
     support = fit_covariance(X).support
     assert support.mean() > 0.8 and min(support[y == digit].mean() for digit in range(10)) > 0.5
+
+
+@pytest.mark.parametrize(("d", "shift"), [(3, 12), (20, 6), (20, 50), (600, 50)])
+def test_a_reference_keeps_the_tables_own_group_and_no_other(d, shift, monkeypatch):
+    # The mean keeps every row here, so that only the covariance's own search is judged.
+    lenient = SimpleNamespace(outliers=np.zeros(1000, dtype=bool))
+    monkeypatch.setattr("robustcore._covariance.fit.fit_mean", lambda *_, **__: lenient)
+    X, reference = gaussian(1000, d), gaussian(30, d, 1)
+    X[:200, 0] += shift
+    reference[:6, 0] += shift
+    X[200:300, 1] += 2 * shift * np.resize([1, -1], 100)
+    assert fit_covariance(X).support[:300].mean() < 0.05
+    model = RobustCovariance(reference=reference).fit(X)
+    assert model.support_[:200].mean() > 0.9 and model.support_[200:300].mean() < 0.05
+    assert_allclose(model.location_, X[model.support_].mean(axis=0), atol=1e-9)
 
 
 def test_units_threads_and_broken_rows_change_nothing():

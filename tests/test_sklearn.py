@@ -3,6 +3,7 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import estimator_checks
 
-from robustcore import fit_mean
+from robustcore import _run, fit_mean
 from robustcore.sklearn import RobustCovariance, RobustMean, Sever, SpectralOutlierDetector
 from robustcore.sklearn._gradients import slopes_for
 
@@ -68,6 +69,14 @@ def test_a_missing_scikit_learn_names_the_extra():
 def test_bad_parameters_are_named(estimator, message):
     with pytest.raises((TypeError, ValueError), match=message):
         estimator.fit(shifted(60, 2)[0], np.arange(60) % 3)
+
+
+@pytest.mark.parametrize("kind", [RobustCovariance, RobustMean, SpectralOutlierDetector])
+def test_the_reference_reaches_the_fit_by_name(kind):
+    frame = pd.DataFrame(shifted(d=3)[0], columns=list("abc"))
+    with mock.patch.object(_run, "trusted_rows", wraps=_run.trusted_rows) as spy:
+        kind(reference=frame[list("cab")].tail(30)).fit(frame)
+    np.testing.assert_array_equal(spy.call_args.args[0], frame.tail(30))
 
 
 def test_masked_cells_count_as_missing():

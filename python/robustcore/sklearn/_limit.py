@@ -8,13 +8,15 @@ import numpy as np
 from .._checks import Floats
 from .._fit import MeanFit
 from .._score_rows import rows_of
-from .._score_rule import FENCE, Rule
+from .._score_rule import Rule
 from .._scoring import kept_rows
 
 # A rule flatters the rows that it was learnt from. With more kept rows than this, few are such.
 _MANY_ROWS = 10_000
 # Otherwise up to this many rows are scored again in folds, by rules that did not see them.
 _HELD_OUT, _FOLDS, _FOLD_ROWS = 1000, 5, 500
+# A Gaussian row hardly ever scores this far over the median, so such a row sets no threshold.
+_STRAY = 4.0
 _TINY = 1e-9
 # The score of a row with NaN or infinity. It is finite, since metrics refuse infinity.
 _HIGHEST = 1e150
@@ -61,6 +63,6 @@ def neighbours_of_quantile(values: Floats, weights: Floats, share: float) -> tup
 
 
 def _cut(scores: Floats, weights: Floats, share: float) -> float:
-    """A quantile of those within the fence: a fit keeps strays that do not move the mean."""
-    within = scores <= neighbours_of_quantile(scores, weights, 0.5)[0] + FENCE
+    """A quantile of all but the strays, which a fit keeps if they do not move the mean."""
+    within = scores <= neighbours_of_quantile(scores, weights, 0.5)[0] + _STRAY
     return neighbours_of_quantile(scores[within], weights[within], share)[0]
