@@ -51,3 +51,9 @@ def test_the_digit_that_two_clients_hold_is_learnt(digits):
     clean = accuracy(digits, "mean", "none", "rare")[9]
     assert accuracy(digits, "Aggregator", "none", "rare")[9] > clean - 4 > 75
     assert accuracy(digits, "median", "none", "rare")[9] < clean - 20
+
+
+def test_insiders_cannot_earn_the_pull_to_reverse_the_training(digits):
+    example = importlib.import_module("federated_insider")
+    attack = example.insider(example.AIMS["undo the training"], seed=0)
+    assert digits.train(digits.RULES["Aggregator"](), attack, "lopsided", seed=0).mean() > 85

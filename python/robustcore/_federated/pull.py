@@ -4,7 +4,7 @@ import numpy as np
 
 from robustcore._checks import Floats
 from robustcore._federated.evidence import Round
-from robustcore._federated.layers import cosines, lengths, ramp
+from robustcore._federated.layers import cosines, lengths, ramp, weighted_sum
 
 # In median distances from the centre: the pull of a newcomer, and the most that can be earned. A
 # client's pull may also be this many times what it steadily was. One that alone holds a class of
@@ -37,7 +37,22 @@ def bounded(records: np.ndarray, now: Round, distance: Floats, trust: Floats) ->
     steadiness = cosines(now.sketches - centre, records["update"] - centre) * (records["seen"] > 0)
     reach = np.minimum(distance, radius) * np.maximum(steadiness, 0)
     records["reach"] += GROWTH * (reach - records["reach"])
-    return np.minimum(1, radius / distance) * (1 - ramp(distance, *GROSS))
+    given, allowed = np.minimum(1, ROOM / distance), np.minimum(1, radius / distance)
+    weights = given + (allowed - given) * _sparing(now, given * trust, (allowed - given) * trust)
+    return weights * (1 - ramp(distance, *GROSS))
+
+
+def _sparing(now: Round, given: Floats, earned: Floats) -> Floats:
+    """The part of its earned weight that each client keeps, lest the round go backwards.
+
+    Earned pull may cancel what the near clients ask for, as a rare client's does once training has
+    settled. Steady opposition would earn enough to reverse it.
+    """
+    lead = weighted_sum(given * ~now.far, now.sketches)
+    along = np.einsum("ij,j->i", now.sketches, lead / lengths(lead))
+    against = np.fmax(-along, 0) * now.far
+    spare = lengths(lead) - (given * against).sum()
+    return np.where(against > 0, np.fmin(1, np.maximum(spare, 0) / (earned * against).sum()), 1)
 
 
 def copies(now: Round, cells: int) -> Floats:
