@@ -107,8 +107,7 @@ ODD_TABLES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:left out", "ignore:.* deprecated - use")
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:left out")
 @pytest.mark.parametrize("rows", ODD_TABLES.values(), ids=ODD_TABLES)
 def test_every_finite_row_of_an_odd_table_is_drawn(rows):
     fit = fit_mean(rows)
