@@ -22,7 +22,7 @@ MATURIN := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH" maturin
 unexport CONDA_PREFIX
 export FLWR_TELEMETRY_ENABLED := 0
 
-.PHONY: help build demo test test-heavy test-all test-lowest lint format bench wheel clean
+.PHONY: help build demo test accuracy test-heavy test-all test-lowest lint format bench wheel clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -37,6 +37,9 @@ demo: build .venv/.demo ## corrupt real data, and print each estimator's error a
 test: build .venv/.dev ## Rust tests, Python tests and doctests, without PyTorch or Flower
 	$(STABLE_ABI) cargo test --release --locked --quiet
 	$(BIN)/python -m pytest -m "not heavy" $(ARGS)
+
+accuracy: build ## the estimator's error on seeded cases, beside the stored baseline
+	$(BIN)/python -m accuracy.check $(ARGS)
 
 test-heavy: build ## only the tests and doctests that need PyTorch or Flower
 	test -x "$(HEAVY_VENV)/bin/pip" || $(PYTHON) -m venv --clear "$(HEAVY_VENV)"

@@ -1,0 +1,1 @@
+"""Seeded cases for the default estimator: to check its accuracy, and to fit its rule."""
