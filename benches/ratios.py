@@ -3,14 +3,14 @@
 import math
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.metadata import version
 from itertools import pairwise
 
 from cpuinfo import get_cpu_info
 from threadpoolctl import threadpool_info
 
-from .workloads import GROWING, LENGTHS, WORKLOADS
+from .workloads import GROWING, LENGTHS, LIFELIKE, WORKLOADS
 
 TABLES = (*WORKLOADS, "square")
 Row = tuple[str, list[float]]
@@ -31,20 +31,21 @@ class Run:
         return self._figures.get(key, {}).get(figure, math.nan)
 
 
-def by_table(run: Run) -> Iterator[Row]:
+def by_table(run: Run, tables: Iterable[str]) -> Iterator[Row]:
     def ratio(test: str, above: str, below: str, *rest: object) -> list[float]:
-        return [run.get(test, t, above, *rest) / run.get(test, t, below, *rest) for t in TABLES]
+        return [run.get(test, t, above, *rest) / run.get(test, t, below, *rest) for t in tables]
 
     def errors(test: str, case: str) -> list[float]:
-        return [run.get(test, table, case, figure="error") for table in TABLES]
+        return [run.get(test, table, case, figure="error") for table in tables]
 
-    yield "robust_mean, ms", [1000 * run.get("attacked", t, "robust_mean") for t in TABLES]
+    yield "robust_mean, ms", [1000 * run.get("attacked", t, "robust_mean") for t in tables]
     for rival in ("X.mean", "np.median", "NumPy filter", "MinCovDet"):
         yield f"robust_mean / {rival}", ratio("attacked", "robust_mean", rival)
     for variant in ("clean", "Fortran"):
         yield f"robust_mean, {variant} / attacked", ratio("variants", variant, "attacked")
     for simd in ("avx512", "avx2", "neon", "portable"):
-        yield f"robust_mean, {simd} / X.mean", [run.get("kernels", simd, figure=t) for t in TABLES]
+        yield f"robust_mean, {simd} / X.mean", [run.get("kernels", simd, figure=t) for t in tables]
+    yield "fit_mean / robust_mean", ratio("attacked", "fit_mean", "robust_mean")
     yield "robust_mean, 1 thread / 2", ratio("attacked", "1 thread", "2 threads")
     yield "filter / NumPy filter", ratio("attacked", "filter", "NumPy filter")
 
@@ -77,7 +78,8 @@ def by_function(run: Run) -> Iterator[Row]:
 def ratio_table(run: Run) -> list[str]:
     """Markdown tables of all the figures whose parts were run."""
     return [
-        *markdown(["time, unless it says error", *TABLES], by_table(run)),
+        *markdown(["time, unless it says error", *TABLES], by_table(run, TABLES)),
+        *markdown(["on clustered, long-tailed rows", *LIFELIKE], by_table(run, LIFELIKE)),
         *markdown(["time for ten times the", *(f"to {n:,}" for n in LENGTHS[1:])], by_length(run)),
         *markdown(["extra peak memory, 1,000,000 x 256 float32", "% of input"], by_function(run)),
     ]

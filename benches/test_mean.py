@@ -11,14 +11,16 @@ import numpy as np
 import pytest
 from sklearn.covariance import MinCovDet
 
-from robustcore import robust_mean
+from robustcore import fit_mean, robust_mean
 
 from .textbook import textbook_filter
-from .workloads import GROWING, LENGTHS, SIGMA, WORKLOADS
+from .workloads import GROWING, LENGTHS, LIFELIKE, SIGMA, WORKLOADS
 
+ATTACKED = WORKLOADS | LIFELIKE
 # Each takes the rows and the corrupted share, which only the filters are told.
 METHODS = {
     "robust_mean": lambda X, eps: robust_mean(X),
+    "fit_mean": lambda X, eps: fit_mean(X).mean,
     "1 thread": lambda X, eps: robust_mean(X, n_threads=1),
     "2 threads": lambda X, eps: robust_mean(X, n_threads=2),
     "filter": lambda X, eps: robust_mean(X, eps=eps, sigma=SIGMA, method="filter"),
@@ -50,6 +52,8 @@ def measure(benchmark, shrink):
 
 
 def feasible(method, workload):
+    if method == "MinCovDet" and workload.n <= workload.d:
+        return False
     return workload.n * workload.d <= MOST_CELLS.get(method, np.inf)
 
 
@@ -69,10 +73,10 @@ def draw(shrink):
 
 @pytest.mark.parametrize(
     ("table", "method"),
-    [(name, m) for name, workload in WORKLOADS.items() for m in METHODS if feasible(m, workload)],
+    [(name, m) for name, workload in ATTACKED.items() for m in METHODS if feasible(m, workload)],
 )
 def test_attacked(measure, draw, table, method):
-    workload = WORKLOADS[table]
+    workload = ATTACKED[table]
     measure(f"mean: {table}", method, draw(workload), workload.eps)
 
 

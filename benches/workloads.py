@@ -1,4 +1,4 @@
-"""The tables on which the mean is timed. Clean rows have a largest standard deviation of 1."""
+"""The tables on which the mean is timed. Clean rows have a largest standard deviation near 1."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -32,6 +32,7 @@ class Workload:
     attack: Callable
     eps: float
     decay: float = 0.0  # the k-th largest standard deviation is k ** -decay
+    clusters: int = 0  # with any, the rows also have long tails, as real ones do
 
     def shrunk(self, factor: int) -> "Workload":
         """With the longer side `factor` times shorter, though never the shorter of the two."""
@@ -42,6 +43,11 @@ class Workload:
     def draw(self, *, attacked: bool = True) -> Sample:
         rng = np.random.default_rng(0)
         X = rng.standard_normal((self.n, self.d), self.dtype)
+        if self.clusters:
+            X *= np.exp(0.4 * rng.standard_normal((self.n, 1), self.dtype))
+            centres = rng.standard_normal((self.clusters, self.d), self.dtype)
+            X += (centres - centres.mean(axis=0))[rng.integers(self.clusters, size=self.n)]
+            X /= 1.5
         if self.decay:
             X *= np.arange(1, self.d + 1) ** -self.decay
             # A rotation, so that no column is special.
@@ -61,6 +67,22 @@ WORKLOADS = {
     "tall": Workload(400_000, 128, np.float64, partial(contamination.shell, parts=10), 0.1),
     "embeddings": Workload(50_000, 768, np.float32, contamination.group, 0.1, decay=0.5),
     "wide": Workload(100, 500_000, np.float32, contamination.little_is_enough, 0.2),
+}
+
+
+def lifelike(n: int, d: int, dtype: type) -> Workload:
+    moved = partial(contamination.group, distance=12)
+    return Workload(n, d, dtype, moved, 0.05, decay=0.4, clusters=40)
+
+
+LIFELIKE = {
+    "batch": lifelike(70, 384, np.float32),
+    "corpus": lifelike(4_200, 384, np.float32),
+    "sentences": lifelike(100_000, 384, np.float32),
+    "images": lifelike(60_000, 512, np.float32),
+    "sensors": lifelike(2_000_000, 9, np.float64),
+    "column": lifelike(5_000_000, 1, np.float64),
+    "group": lifelike(50, 5, np.float64),
 }
 
 # One side takes each of these lengths, while the other stays as it is here.

@@ -453,6 +453,8 @@ def test_trusted_rows_are_matched_by_name(output, refusal):
         return list(output("mean", "t.csv", "--reference", "r.csv", "--json")["mean"].values())
 
     assert_allclose(mean_given(trusted), rows[150:].mean(axis=0), atol=0.02)
+    trusted[:15, 0] += 12
+    assert_allclose(mean_given(trusted), rows.mean(axis=0), atol=0.02)
     argv = ["mean", "t.csv", "--reference", "r.csv"]
     for text, words in [
         ("a,c\n1,2\n", "b (absent)"),
@@ -588,3 +590,15 @@ def test_each_command_draws(output, argv, labels):
     saved(CLEAN), saved(ACCURACIES, "a.csv")
     output(*argv.split(), "--plot", "p.svg")
     assert all(label in Path("p.svg").read_text() for label in labels)
+
+
+def test_a_step_says_how_sure_it_is_and_in_which_columns(output):
+    rows = np.random.default_rng(0).normal(size=(300, 4))
+    rows[:30] += [0, 20, 0, 40]
+    pd.DataFrame(rows, columns=list("abcd")).to_csv("t.csv", index=False)
+    step = output("mean", "t.csv", "--json", "--exclude", "a")["steps"][0]
+    assert step["columns"] == ["bcd"[j] for j in fit_mean(rows[:, 1:]).steps[0].columns]
+    assert step["columns"][0] == "d" and step["confidence"] > 0.9
+    text = output("mean", "t.csv", "--exclude", "a")
+    assert f" in {', '.join(step['columns'])}, at distance" in text
+    assert f"confidence {step['confidence']:.2f}" in text

@@ -16,7 +16,7 @@ def spammed(n, d, per_row=8):
     rng = np.random.default_rng(0)
     X = np.where(rng.random((n, d)) < per_row / d, rng.integers(1, 4, (n, d)), 0).astype(float)
     X[: n // 10] = 0
-    X[: n // 10, : 2 * per_row] = 9
+    X[: n // 10, : 2 * per_row] = 9 + np.arange(2 * per_row)
     return X
 
 

@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 __all__ = [
+    "MEASURES",
     "__version__",
     "chunk_accumulate",
     "chunk_gram",
@@ -14,6 +15,7 @@ __all__ = [
     "exact_depths",
     "fit_mean",
     "instruction_set",
+    "judged_mean",
     "least_mean_cost",
     "refine_directions",
     "shallowest_direction",
@@ -24,6 +26,15 @@ _Pair: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 __version__: str
 
+MEASURES: list[str]
+
+def judged_mean(
+    rows: Any,
+    eps: float | None,
+    reference: np.ndarray | None,
+    odds: Callable[[np.ndarray], np.ndarray],
+    observe: Callable[..., object] | None,
+) -> np.ndarray: ...
 def fit_mean(
     rows: object,
     method: str,

@@ -1,6 +1,8 @@
 //! An upper bound on the weighted covariance's top eigenvalue, on which error bounds rest.
 
-use ndarray::{Array2, ArrayView1, Axis};
+use std::hash::{BuildHasher, RandomState};
+
+use ndarray::{Array2, ArrayView1, Axis, concatenate};
 
 use super::frame::Located;
 use super::sample;
@@ -13,10 +15,12 @@ use crate::rows::{Moments, Rows};
 /// Up to this many columns the eigenvalue comes from the whole matrix, with no Lanczos error.
 const EXACT_COLUMNS: usize = 512;
 /// Lanczos runs until the chance that it falls short by more than this share
-const SHORTFALL: f64 = 0.03;
+const SHORTFALL: f64 = 0.025;
 /// is below this, for every one of so many independent starts at once.
 const RISK: f64 = 1e-9;
 const STARTS: usize = 8;
+/// What the seeded starts find is raised as if they had fallen short by this share.
+const SEEDED_SHORTFALL: f64 = 0.03;
 /// The allowance for sums in single precision, as a share of the mean squared norm in the frame.
 const ROUNDING: f64 = 1e-6;
 /// A Lanczos vector that shrinks by this factor is rounding: the Krylov space is exhausted.
@@ -59,7 +63,10 @@ fn steps_needed(d: usize) -> usize {
 }
 
 /// Independent three-term recurrences that share their passes. The bound above covers exactly
-/// this: no restart and no warm start.
+/// this: no restart, no warm start, and starts that do not depend on the data.
+///
+/// Whoever knows the seed can hide a direction from seeded starts, so the guarantee rests on as
+/// many more that the system draws. They show in the result only if the seeded ones were fooled.
 fn by_lanczos(
     exec: &Exec,
     rows: &dyn Rows,
@@ -70,10 +77,12 @@ fn by_lanczos(
     let (d, mass) = (rows.shape().1, weights.iter().sum());
     let length = |v: ArrayView1<f64>| v.dot(&v).sqrt();
     let steps = steps_needed(d);
-    let mut current = sample::gaussian(STARTS, d, seed);
+    let starts =
+        [seed, RandomState::new().hash_one(seed)].map(|seed| sample::gaussian(STARTS, d, seed));
+    let mut current = concatenate![Axis(0), starts[0], starts[1]];
     current /= &current.map_axis(Axis(1), length).insert_axis(Axis(1));
-    let mut previous = Array2::zeros((STARTS, d));
-    let mut tridiagonals = vec![Array2::<f64>::zeros((steps + 1, steps + 1)); STARTS];
+    let mut previous = Array2::zeros((2 * STARTS, d));
+    let mut tridiagonals = vec![Array2::<f64>::zeros((steps + 1, steps + 1)); 2 * STARTS];
     let mut slack = 0.0;
     for step in 0..steps {
         let moments = rows.scatter_times(exec, &located.frame, weights, current.view())?;
@@ -105,10 +114,15 @@ fn by_lanczos(
         previous = std::mem::replace(&mut current, next);
     }
     let mut top: f64 = 0.0;
-    for matrix in tridiagonals {
-        top = top.max(symmetric_eigen(matrix.view())?.0[0]);
+    for (i, matrix) in tridiagonals.iter().enumerate() {
+        let shortfall = if i < STARTS {
+            SEEDED_SHORTFALL
+        } else {
+            SHORTFALL
+        };
+        top = top.max(symmetric_eigen(matrix.view())?.0[0] / (1.0 - shortfall));
     }
-    Ok(top / (1.0 - SHORTFALL) + slack)
+    Ok(top + slack)
 }
 
 #[cfg(test)]
@@ -130,5 +144,30 @@ mod tests {
             let ratio = bound / exact_spectrum(&x, &weights).1[0];
             assert!((1.0..allowance).contains(&ratio), "{n} x {d}: {ratio}");
         }
+    }
+
+    #[test]
+    fn a_direction_hidden_from_the_seeded_starts_is_found() {
+        let (d, seed) = (520, 3);
+        // Two opposite rows along a direction that is orthogonal to every seeded start.
+        let mut frame = concatenate![
+            Axis(0),
+            sample::gaussian(STARTS, d, seed),
+            gaussian(2, d, 9)
+        ];
+        for i in 0..frame.nrows() {
+            for j in 0..i {
+                let (earlier, along) = (frame.row(j).to_owned(), frame.row(i).dot(&frame.row(j)));
+                frame
+                    .row_mut(i)
+                    .scaled_add(-along / earlier.dot(&earlier), &earlier);
+            }
+        }
+        let unit = |v: ArrayView1<f64>| &v / v.dot(&v).sqrt();
+        let (hidden, seen) = (unit(frame.row(STARTS)), 0.9 * unit(frame.row(0)));
+        let x = ndarray::stack![Axis(0), hidden, -&hidden, seen, -&seen];
+        let (rows, located) = (Dense::new(x.view()), Located::new(Array1::zeros(d), 1.0));
+        let bound = top_eigenvalue(&Exec::serial(), &rows, &located, &[1.0; 4], seed).unwrap();
+        assert!((0.5..0.52).contains(&bound), "{bound}");
     }
 }

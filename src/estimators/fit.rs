@@ -51,6 +51,28 @@ pub struct Step {
     pub columns: Vec<usize>,
 }
 
+/// The columns with the largest `offsets`, the largest first.
+pub fn carrying_columns(offsets: &Array1<f64>) -> Vec<usize> {
+    /// At most so many are named, and none with under this share of the largest offset.
+    const LIMITS: (usize, f64) = (8, 1.0 / 3.0);
+    let least = LIMITS.1 * offsets.fold(f64::MIN_POSITIVE, |most, x| most.max(x.abs()));
+    let mut columns: Vec<_> = (0..offsets.len())
+        .filter(|&j| offsets[j].abs() >= least)
+        .collect();
+    let order = |&a: &usize, &b: &usize| {
+        offsets[b]
+            .abs()
+            .total_cmp(&offsets[a].abs())
+            .then(a.cmp(&b))
+    };
+    if columns.len() > LIMITS.0 {
+        columns.select_nth_unstable_by(LIMITS.0, order);
+        columns.truncate(LIMITS.0);
+    }
+    columns.sort_unstable_by(order);
+    columns
+}
+
 #[derive(Clone, Debug)]
 pub struct Fit {
     /// Under `weights` times the sample weights.
@@ -58,8 +80,6 @@ pub struct Fit {
     /// The share of its own weight that each row keeps; a finite row of weight zero keeps 1.
     /// May be empty unless `certify` or `weigh_rows` is set.
     pub weights: Vec<f64>,
-    /// Higher is more suspect; infinite for a non-finite row.
-    pub scores: Vec<f64>,
     /// Of the weighted covariance, in the data's units, with the allowance for Lanczos' error.
     pub top_eigenvalue: Option<f64>,
     pub converged: bool,

@@ -126,7 +126,6 @@ impl<'a> Whole<'a> {
         let fit = Fit {
             mean: means.into_flat(),
             weights: vec![1.0; reported],
-            scores: Vec::new(),
             top_eigenvalue: options.certify.then_some(0.0),
             converged: true,
             steps: Vec::new(),

@@ -1,7 +1,5 @@
 //! Sorts many columns at once, one in each SIMD lane.
 
-use ndarray::ArrayView2;
-
 pub const LANES: usize = 16;
 /// A network makes `m log^2 m` comparisons, so beyond this many lines a plain sort wins.
 const LONGEST_NETWORK: usize = 4096;
@@ -33,29 +31,6 @@ impl ColumnSorter {
             }
         }
     }
-}
-
-/// Each column of `cells`, which hold no NaN, in ascending order.
-pub fn sorted_columns(cells: ArrayView2<f64>) -> impl Iterator<Item = Vec<f64>> {
-    struct Tile<'a>(&'a ColumnSorter, &'a mut [Line]);
-    impl pulp::WithSimd for Tile<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn with_simd<S: pulp::Simd>(self, simd: S) {
-            self.0.sort(simd, self.1);
-        }
-    }
-
-    let sorter = ColumnSorter::new(cells.nrows());
-    (0..cells.ncols()).step_by(LANES).flat_map(move |first| {
-        let last = cells.ncols() - 1;
-        let line = |i| std::array::from_fn(|lane| cells[[i, last.min(first + lane)]]);
-        let mut tile: Vec<Line> = (0..cells.nrows()).map(line).collect();
-        pulp::Arch::new().dispatch(Tile(&sorter, &mut tile));
-        let lanes = 0..LANES.min(cells.ncols() - first);
-        lanes.map(move |lane| tile.iter().map(|line| line[lane]).collect())
-    })
 }
 
 fn sort_one_by_one(tile: &mut [Line]) {

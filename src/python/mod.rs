@@ -7,6 +7,7 @@ mod linalg;
 mod mean;
 mod remote;
 mod sparse;
+mod training;
 mod transport;
 mod work;
 
@@ -21,5 +22,6 @@ fn _robustcore(module: &Bound<'_, PyModule>) -> PyResult<()> {
     linalg::register(module)?;
     remote::register(module)?;
     transport::register(module)?;
+    training::register(module)?;
     mean::register(module)
 }

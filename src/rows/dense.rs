@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Axis};
 
 use super::passes::{self, Pass};
 use super::{Element, Frame, InstructionSet, Moments, Precision, Projection, Rows, Survey};
 use crate::error::Result;
 use crate::exec::Exec;
+
+/// A slab has about this many cells, and its rows are within these limits.
+const SLAB_CELLS: usize = 1 << 17;
+const SLAB_ROWS: (usize, usize) = (256, 4096);
 
 /// A borrowed array with any strides. No pass copies more than a panel of it at a time.
 #[derive(Clone, Copy)]
@@ -75,7 +79,28 @@ impl<T: Element> Rows for Dense<'_, T> {
     }
 
     fn gather_framed(&self, exec: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>> {
-        self.pass(exec, frame).gather(rows)
+        self.gather_folded(exec, frame, rows, self.view.ncols())
+    }
+
+    fn gather_folded(
+        &self,
+        exec: &Exec,
+        frame: &Frame,
+        rows: &[usize],
+        width: usize,
+    ) -> Result<Array2<f32>> {
+        self.pass(exec, frame).gather(rows, width)
+    }
+
+    fn slabs(&self) -> Vec<(usize, Box<dyn Rows + '_>)> {
+        let height = (SLAB_CELLS / self.view.ncols().max(1)).clamp(SLAB_ROWS.0, SLAB_ROWS.1);
+        let slab = |first: usize| {
+            let mut slab = self.with_first_row(self.first_row + first);
+            let rows = first..self.view.nrows().min(first + height);
+            slab.view.slice_axis_inplace(Axis(0), rows.into());
+            (first, Box::new(slab) as _)
+        };
+        (0..self.view.nrows()).step_by(height).map(slab).collect()
     }
 
     fn project(

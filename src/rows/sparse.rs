@@ -204,14 +204,30 @@ impl<T: Element> Rows for Sparse<'_, T> {
     }
 
     fn gather_framed(&self, exec: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>> {
-        let split = self.split(frame);
-        let mut cells = output::zeros((rows.len(), self.width))?;
+        self.gather_folded(exec, frame, rows, self.width)
+    }
+
+    fn gather_folded(
+        &self,
+        exec: &Exec,
+        frame: &Frame,
+        rows: &[usize],
+        width: usize,
+    ) -> Result<Array2<f32>> {
+        let (split, width) = (self.split(frame), width.min(self.width));
+        let (mut base, mut cells) = (vec![0.0; width], output::zeros((rows.len(), width))?);
+        split
+            .base
+            .iter()
+            .enumerate()
+            .for_each(|(j, x)| base[j % width] += x);
         for (&i, mut line) in rows.iter().zip(cells.rows_mut()) {
             exec.check()?;
-            line.zip_mut_with(&split.base, |z, &base| *z = base as f32);
-            self.deltas(&split, i, |j, delta| {
-                line[j] = (split.base[j] + delta) as f32;
-            });
+            let mut sums = base.clone();
+            self.deltas(&split, i, |j, delta| sums[j % width] += delta);
+            line.iter_mut()
+                .zip(sums)
+                .for_each(|(z, sum)| *z = sum as f32);
         }
         Ok(cells)
     }

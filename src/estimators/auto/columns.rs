@@ -1,202 +1,388 @@
-//! What the columns are like: whether they are in different units, and which move in steps.
+//! A robust centre and unit for each column, so that later passes neither overflow nor cancel.
 
-use ndarray::{Array1, ArrayView1, array};
+use std::ops::Range;
 
-use super::table::{Ranking, median};
-use crate::error::Result;
-use crate::estimators::sorting::sorted_columns;
+use ndarray::{Array1, ArrayView1, ArrayView2, s};
+
+use super::constants::{APART, FINEST_UNIT, FIRST_ROWS, FOLDED_COLUMNS, UNIT_RATIO};
+use super::prior::Prior;
+use crate::error::{Error, Result};
+use crate::estimators::sorting::{ColumnSorter, LANES, Line};
 use crate::exec::Exec;
-use crate::rows::{Frame, Rows};
+use crate::rows::{Frame, Rows, output};
 
-/// Enough rows to know a column's spread to a sixth.
-const ROWS: usize = 64;
-/// Rows beyond three times the median distance have no say.
-const NEAR: f32 = 9.0;
-/// Columns are in different units if their spreads differ by this factor, beyond sampling noise.
-/// Sparse activations share a unit and still differ widely, so where most columns are discrete
-/// it takes the second factor.
-const UNIT_RATIO: (f64, f64) = (8.0, 100.0);
-/// In a table with more columns than the first figure, the second stands for all.
-const WIDEST: (usize, usize) = (8192, 256);
-/// In median absolute deviations: four standard deviations.
-const CLIP: f64 = 6.0;
-/// The most rows from which units are measured, and the most cells gathered at a time.
-const UNIT_SAMPLE: (usize, usize) = (8192, 1 << 22);
+/// Gathered at a time, to stay in the cache.
+const BLOCK_CELLS: usize = 1 << 15;
+/// A sample of `m` rows misplaces the median by more than this times `sqrt(m)` ranks with a
+/// chance of 5e-6 (4.4 standard deviations).
+const LUCK: f64 = 2.2;
 
-/// In the coordinates of the frame in which the rows were seen.
 pub struct Columns {
-    /// Per column, the size of a natural jump, such as from 0 to 1 in a flag; zero for a column
-    /// that varies smoothly. A single entry stands for all columns.
-    pub steps: Array1<f64>,
-    /// Per column, its own unit, if the units differ.
-    pub units: Option<Array1<f64>>,
+    /// A typical row has a length of about 1 in it.
+    pub frame: Frame,
+    /// Whether the columns share a unit, and a usual column's spread in the frame.
+    pub shared: bool,
+    pub unit: f32,
+    /// Whether any column has many equal cells.
+    pub tied: bool,
+    /// Constant but for one jump that nothing else in the table makes plausible. Ascending.
+    pub jumping: Vec<usize>,
 }
 
+/// What a column's cells are like, besides their centre and spread.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Kind {
+    Smooth,
+    /// Many are equal, but not most.
+    Coarse,
+    /// Most are equal, as in counts or zero-inflated amounts.
+    Tied,
+    /// Most are equal, and the others are nearly equal too: a flag, or a fault.
+    TwoValued,
+}
+
+/// `sample` are the rows that the search will see.
+pub fn describe(
+    exec: &Exec,
+    rows: &dyn Rows,
+    prior: &Prior,
+    sample: &[usize],
+    seed: u64,
+) -> Result<Columns> {
+    let d = rows.shape().1;
+    let first = prior.draw(
+        (prior.count / 8).clamp(FIRST_ROWS.0, FIRST_ROWS.1) | 1,
+        seed,
+    );
+    let reader = Reader {
+        exec,
+        rows,
+        prior,
+        sample: if d <= FOLDED_COLUMNS { sample } else { &[] },
+        seed,
+    };
+    let (sorter, width) = (ColumnSorter::new(first.len()), block_width(first.len()));
+    let (mut centres, mut spreads) = (vector(d)?, vector(d)?);
+    let mut kinds = vec![Kind::Smooth; d];
+    let block = |i: usize| reader.block(i * width..d.min((i + 1) * width), &first, &sorter);
+    let mut outcome = Ok(());
+    exec.fold(d.div_ceil(width), block, |i, block| match block {
+        Ok(block) => {
+            for (j, column) in (i * width..).zip(block) {
+                (centres[j], spreads[j], kinds[j]) = (column.centre, column.spread, column.kind);
+            }
+        }
+        Err(error) => outcome = Err(error),
+    })?;
+    outcome.map(|()| choose_units(centres, spreads, &kinds, d > prior.count))
+}
+
+fn vector(d: usize) -> Result<Array1<f64>> {
+    Ok(output::zeros((1, d))?.index_axis_move(ndarray::Axis(0), 0))
+}
+
+fn block_width(rows: usize) -> usize {
+    match BLOCK_CELLS / rows {
+        0 => 1,
+        width => width.next_multiple_of(LANES),
+    }
+}
+
+/// Turns the spreads into gains: one for all columns if they are alike, or else one for each.
+fn choose_units(
+    centre: Array1<f64>,
+    mut spreads: Array1<f64>,
+    kinds: &[Kind],
+    wide: bool,
+) -> Columns {
+    let ranked = |spreads: &Array1<f64>, wanted: &dyn Fn(Kind) -> bool| {
+        let all = spreads.iter().zip(kinds);
+        let all = all.filter(|&(&x, &kind)| x > 0.0 && wanted(kind));
+        let stride = all.clone().count().div_ceil(FOLDED_COLUMNS).max(1);
+        let mut some: Vec<_> = all.step_by(stride).map(|(&x, _)| x).collect();
+        some.sort_unstable_by(f64::total_cmp);
+        some
+    };
+    // Whoever writes one value into a constant column could else choose its unit. With more
+    // columns than rows, as in gradients, the same goes for any column that is mostly constant.
+    let vouches = |kind| kind < Kind::Tied || (kind == Kind::Tied && !wide);
+    let vouched = ranked(&spreads, &vouches);
+    let yardstick = vouched.last().map(|most| most * (most / vouched[0]));
+    let mut jumping = Vec::new();
+    for j in (0..kinds.len()).filter(|&j| !vouches(kinds[j])) {
+        let alone = if centre[j] == 0.0 { APART.powi(3) } else { 0.0 };
+        let plausible = yardstick.unwrap_or(alone).max(centre[j].abs()).max(1.0);
+        if spreads[j] > APART * plausible {
+            spreads[j] = 0.0;
+            jumping.push(j);
+        }
+    }
+
+    let all = if wide && !vouched.is_empty() {
+        vouched
+    } else {
+        ranked(&spreads, &|_| true)
+    };
+    let at = |share: f64| {
+        all.get((share * all.len() as f64 - 0.01) as usize)
+            .map_or(1.0, |&x| x)
+    };
+    let (usual, widest) = (at(0.5), at(1.0));
+    let jumps = ranked(&spreads, &|kind| kind != Kind::Smooth && !wide);
+    let alike = (at(0.95).max(jumps.last().map_or(0.0, |&x| x)) <= UNIT_RATIO.0 * usual
+        && (widest / usual).max(usual / at(0.2)) <= UNIT_RATIO.1)
+        || (wide && yardstick.is_none());
+    let length = (spreads.iter().filter(|&&x| x > 0.0).count().max(1) as f64).sqrt();
+    let gain_for = |unit: f64| (unit.recip() / length).clamp(f64::MIN_POSITIVE, 1e300);
+    for (spread, &kind) in spreads.iter_mut().zip(kinds) {
+        *spread = gain_for(match (*spread > 0.0, alike) {
+            (false, true) => usual,
+            (false, false) => widest,
+            (true, true) => usual.min(*spread / FINEST_UNIT),
+            (true, false) if wide && kind >= Kind::Tied => spread.min(widest),
+            (true, false) => *spread,
+        });
+    }
+    Columns {
+        frame: Frame {
+            centre,
+            gain: spreads,
+        },
+        shared: alike,
+        unit: length.recip() as f32,
+        tied: kinds.iter().any(|&kind| kind != Kind::Smooth),
+        jumping,
+    }
+}
+
+#[derive(Clone, Copy)]
 struct Column {
-    /// The median absolute deviation of the distinct values, which copies of one row cannot shrink.
+    /// The lower median or a mode beside it, so a cell of the data.
+    centre: f64,
+    /// The median distance from it of the cells that differ from it. Zero if there is none.
     spread: f64,
-    /// From the commonest value to the next, or to an ordinary one if no other recurs.
-    jump: f64,
-    /// Two values cover most rows. Rows short of a majority can neither fake nor hide that.
-    discrete: bool,
-    whole_numbers: bool,
+    kind: Kind,
+    /// No luck in the sample could change either by orders of magnitude.
+    settled: bool,
 }
 
-impl Columns {
-    /// `norms` are the squared lengths of the `drawn` rows in `frame`, which has one gain.
-    pub fn describe(
-        exec: &Exec,
-        rows: &dyn Rows,
-        frame: &Frame,
-        drawn: &[usize],
-        norms: &[f32],
-    ) -> Result<Self> {
-        let (d, gain, typical) = (rows.shape().1, frame.gain[0], median(norms));
-        // If most rows are identical, only the others can show whether the data are counts.
-        let differ = typical == 0.0 && norms.iter().any(|&x| x > 0.0 && x.is_finite());
-        let near = |i: usize| match differ {
-            true => norms[i] > 0.0 && norms[i].is_finite(),
-            false => norms[i] <= NEAR * typical,
-        };
-        let ranking = Ranking::new(norms, near);
-        let choose = |count| {
-            ranking
-                .evenly(count)
-                .into_iter()
-                .map(|i| drawn[i])
-                .collect::<Vec<_>>()
-        };
-        let sample = choose(ROWS);
-        // Half of all rows, near or not, as a count in the sample.
-        let near_rows = (0..norms.len()).filter(|&i| near(i)).count();
-        let half = (sample.len() * norms.len() / near_rows / 2).min(sample.len().saturating_sub(2));
-        let spans: Vec<_> = match d <= WIDEST.0 {
-            true => std::iter::once(0..d).collect(),
-            false => (0..4)
-                .map(|i| i * d / 4..i * d / 4 + WIDEST.1 / 4)
-                .collect(),
-        };
-        let mut columns = Vec::new();
-        for span in spans {
-            let cells = rows.gather(exec, &sample, span)?;
-            let sorted = sorted_columns(cells.view());
-            columns.extend(sorted.map(|values| Column::new(values, gain, half)));
-        }
+struct Reader<'a> {
+    exec: &'a Exec,
+    rows: &'a dyn Rows,
+    prior: &'a Prior<'a>,
+    sample: &'a [usize],
+    seed: u64,
+}
 
-        if typical == 0.0 {
-            let counts = differ && columns.iter().all(|column| column.whole_numbers);
-            return Ok(Self {
-                steps: array![if counts { gain } else { 0.0 }],
-                units: None,
-            });
-        }
-        let mut steps = steps(&columns, f64::from(typical).sqrt(), gain);
-        let spreads = || columns.iter().filter(|c| !c.discrete).map(|c| c.spread);
-        let noise = (3.0 * ((2.0 * d as f64).ln() / sample.len() as f64).sqrt()).exp();
-        let (least, most) = (
-            spreads().fold(f64::INFINITY, f64::min),
-            spreads().fold(0.0, f64::max),
-        );
-        let mostly_smooth = 2 * spreads().count() > columns.len();
-        let ratio = if mostly_smooth {
-            UNIT_RATIO.0
+impl Reader<'_> {
+    /// A small sample may hold a corrupted majority, so it grows while that would matter.
+    fn block(
+        &self,
+        columns: Range<usize>,
+        drawn: &[usize],
+        sorter: &ColumnSorter,
+    ) -> Result<Vec<Column>> {
+        let cells = self.rows.gather(self.exec, drawn, columns.clone())?;
+        let mut found = pulp::Arch::new().dispatch(Sort(cells.view(), sorter));
+        let enough = if self.prior.even {
+            self.prior.count
         } else {
-            UNIT_RATIO.1
+            (8 * self.prior.count).max(BLOCK_CELLS)
         };
-        let mut units = None;
-        if d > WIDEST.0 {
-            steps = Array1::from_elem(1, steps.fold(0.0, |a: f64, &b| a.max(b)));
-        } else if d <= drawn.len() && most > ratio * noise * least && least > 0.0 {
-            // With fewer rows than columns, as in gradients, the estimated units would be noise.
-            let sample = choose(UNIT_SAMPLE.0.min(UNIT_SAMPLE.1 / d));
-            let cells = rows.gather_framed(exec, frame, &sample)?.mapv(f64::from);
-            let unit = |j: usize| match columns[j].discrete {
-                true => steps[j].max(least),
-                false => {
-                    clipped_deviation(cells.column(j), CLIP * columns[j].spread).max(least / CLIP)
+        if drawn.len() < enough && found.iter().any(|column| !column.settled) {
+            let more = self.prior.draw(8 * drawn.len() + 1, self.seed);
+            let (sorter, width) = (ColumnSorter::new(more.len()), block_width(more.len()));
+            for (i, part) in found.chunks_mut(width).enumerate() {
+                let start = columns.start + i * width;
+                if part.iter().any(|column| !column.settled) {
+                    part.copy_from_slice(&self.block(start..start + part.len(), &more, &sorter)?);
                 }
-            };
-            units = Some(Array1::from_shape_fn(d, unit));
+            }
+        } else if drawn.len() < self.sample.len() {
+            // Few rows may not show what a mostly constant column can hold.
+            let unknown = |column: &Column| column.kind == Kind::TwoValued;
+            for (i, part) in found.chunks_mut(LANES).enumerate() {
+                let start = columns.start + i * LANES;
+                if part.iter().any(unknown) {
+                    let cells =
+                        self.rows
+                            .gather(self.exec, self.sample, start..start + part.len())?;
+                    for (column, cells) in part.iter_mut().zip(cells.columns()) {
+                        if unknown(column) {
+                            let mut sorted = cells.to_vec();
+                            column.centre = *sorted
+                                .select_nth_unstable_by((cells.len() - 1) / 2, f64::total_cmp)
+                                .1;
+                            column.measure_slowly(cells);
+                        }
+                    }
+                }
+            }
         }
-        Ok(Self { steps, units })
+        Ok::<_, Error>(found)
     }
 }
 
 impl Column {
-    /// From its values in ascending order.
-    fn new(mut values: Vec<f64>, gain: f64, half: usize) -> Self {
-        let (mut most, mut second) = ((0, values[0]), (0, values[0]));
-        for run in values.chunk_by(|a, b| a == b) {
-            if run.len() > most.0 {
-                (most, second) = ((run.len(), run[0]), most);
-            } else if run.len() > second.0 {
-                second = (run.len(), run[0]);
+    /// For a column with ties, or with cells on many scales. Those past an empty stretch of
+    /// orders of magnitude have no say.
+    fn measure_slowly(&mut self, cells: ArrayView1<f64>) {
+        // Beside cells of an ordinary size, much smaller differences are left over from rounding.
+        let size = self.centre.abs().max(1.0);
+        let ordinary = |x: &f64| (FINEST_UNIT * size..size / FINEST_UNIT).contains(x);
+        let rounding = cells
+            .iter()
+            .map(|x| (x - self.centre).abs())
+            .filter(ordinary)
+            .fold(0.0, f64::max)
+            .min(size)
+            * 1e-6;
+        let (mut distances, mut above) = (Vec::new(), 0);
+        for &x in cells
+            .iter()
+            .filter(|&&x| (x - self.centre).abs() > rounding)
+        {
+            distances.push((x - self.centre).abs().min(f64::MAX));
+            above += usize::from(x > self.centre);
+        }
+        let (ties, one_sided) = (
+            cells.len() - distances.len(),
+            above == 0 || above == distances.len(),
+        );
+        let tied = 2 * ties > cells.len();
+        distances.sort_unstable_by(f64::total_cmp);
+        let from = (cells.len() / 2).saturating_sub(ties) + 1;
+        let end = (from..distances.len()).find(|&i| distances[i] > APART * distances[i - 1]);
+        distances.truncate(end.unwrap_or(distances.len()));
+        let at = |values: &[f64], half_steps: usize| {
+            values
+                .get(values.len().saturating_sub(1) * half_steps / 2)
+                .map_or(0.0, |&x| x)
+        };
+        let [least, median, most] = [0, 1, 2].map(|place| at(&distances, place));
+        // Copies of a stuck value may outnumber the other cells that differ from the centre.
+        distances.dedup();
+        self.spread = median.min(at(&distances, 1)).max(FINEST_UNIT * most);
+        self.kind = match tied {
+            true if one_sided && most / 2.0 <= least * (1.0 - 1e-9) => Kind::TwoValued,
+            true => Kind::Tied,
+            false if 4 * ties > cells.len() + 4 => Kind::Coarse,
+            false => Kind::Smooth,
+        };
+    }
+}
+
+/// Describes columns from their cells, sixteen at a time.
+struct Sort<'a>(ArrayView2<'a, f64>, &'a ColumnSorter);
+
+impl pulp::WithSimd for Sort<'_> {
+    type Output = Vec<Column>;
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, simd: S) -> Vec<Column> {
+        let (cells, (size, width)) = (self.0.as_standard_layout(), self.0.dim());
+        let rows = cells
+            .as_slice()
+            .expect("standard layout")
+            .chunks_exact(width);
+        let (middle, half) = ((size - 1) / 2, size / 2);
+        let low = (size as f64 / 2.0 - LUCK * (size as f64).sqrt()).max(1.0) as usize;
+        let mut found = Vec::with_capacity(width);
+        // A line that straddles cache lines would double the cost of every comparison.
+        let mut storage = vec![0.0; (size + 1) * LANES];
+        let skipped = storage.as_ptr().align_offset(size_of::<Line>()).min(LANES);
+        let tile = &mut storage[skipped..].as_chunks_mut().0[..size];
+        for first in (0..width).step_by(LANES) {
+            for (line, row) in tile.iter_mut().zip(rows.clone()) {
+                *line = match row[first..].first_chunk() {
+                    Some(full) => *full,
+                    None => std::array::from_fn(|lane| *row.get(first + lane).unwrap_or(&0.0)),
+                };
+            }
+            self.1.sort(simd, tile);
+            let centre = tile[middle];
+            let deviation = |ranks: usize| {
+                least(
+                    0..size - ranks,
+                    #[inline(always)]
+                    |i, lane| {
+                        larger(
+                            centre[lane] - tile[i][lane],
+                            tile[i + ranks][lane] - centre[lane],
+                        )
+                    },
+                )
+            };
+            let (spread, reach) = (deviation(half), deviation(size.saturating_sub(low + 1)));
+            // The least that the clean cells could spread. No frame can blur copies of one value.
+            let trim = (size / 16).min(low.saturating_sub(1) / 2);
+            let finest = least(
+                0..size.saturating_sub(low),
+                #[inline(always)]
+                |i, lane| {
+                    let varies = tile[i + low - trim][lane] > tile[i + trim][lane];
+                    if varies {
+                        tile[i + low][lane] - tile[i][lane]
+                    } else {
+                        f64::INFINITY
+                    }
+                },
+            );
+            // To the nearest value that a quarter of the cells share.
+            let quarter = (size / 4).max(2);
+            let to_mode = least(
+                0..size.saturating_sub(quarter),
+                #[inline(always)]
+                |i, lane| {
+                    if tile[i][lane] == tile[i + quarter][lane] {
+                        (tile[i][lane] - centre[lane]).abs()
+                    } else {
+                        f64::INFINITY
+                    }
+                },
+            );
+            for lane in 0..LANES.min(width - first) {
+                let mut column = Column {
+                    centre: centre[lane],
+                    spread: spread[lane],
+                    kind: Kind::Smooth,
+                    settled: reach[lane] * FINEST_UNIT <= finest[lane],
+                };
+                let range = tile[size - 1][lane] - tile[0][lane];
+                if range == 0.0 {
+                    column.kind = Kind::TwoValued;
+                } else if range * FINEST_UNIT >= spread[lane]
+                    || (size > 7 && to_mode[lane] <= spread[lane])
+                {
+                    // Ties are counted at the centre, which bad rows may have pushed off them.
+                    let mut near = tile.iter().map(|line| line[lane]);
+                    let mode = near.find(|x| {
+                        to_mode[lane] <= spread[lane] && (x - centre[lane]).abs() == to_mode[lane]
+                    });
+                    column.centre = mode.unwrap_or(centre[lane]);
+                    column.measure_slowly(cells.slice(s![.., first + lane]));
+                }
+                found.push(column);
             }
         }
-        let discrete = most.0 + second.0 > half + 1;
-        values.dedup();
-        let range = values[values.len() - 1] * gain - values[0] * gain;
-        let common = if second.0 > 1 {
-            (most.1 * gain - second.1 * gain).abs()
-        } else {
-            0.0
-        };
-        let jump = common.max(range / (values.len().max(2) as f64 - 1.0).sqrt());
-        let whole_numbers = values.iter().all(|x| x.fract() == 0.0);
-        // The nearer half of the values is a window about their centre.
-        let middle = values.len() / 2;
-        let reach =
-            |window: &[f64]| (values[middle] - window[0]).max(window[middle] - values[middle]);
-        let spread = values
-            .windows(middle + 1)
-            .map(reach)
-            .fold(f64::INFINITY, f64::min)
-            * gain;
-        Self {
-            spread,
-            jump,
-            discrete,
-            whole_numbers,
-        }
-    }
-
-    /// The distance between two ordinary values that differ.
-    fn width(&self) -> f64 {
-        if self.discrete {
-            self.jump
-        } else {
-            3.0 * self.spread
-        }
+        found
     }
 }
 
-/// An attacker can write any jump into a discrete column, so the other columns bound its step.
-/// Only a step of 1 in whole numbers needs no such support. `one` is its length in the frame.
-fn steps(columns: &[Column], typical_length: f64, one: f64) -> Array1<f64> {
-    let mut widths: Vec<_> = columns
-        .iter()
-        .map(Column::width)
-        .filter(|&x| x > 0.0)
-        .collect();
-    widths.sort_unstable_by(f64::total_cmp);
-    let usual = widths
-        .get(widths.len().saturating_sub(1) / 2)
-        .copied()
-        .unwrap_or(0.0);
-    let smooth = columns.iter().filter(|c| !c.discrete);
-    let widest = smooth.map(Column::width).fold(usual, f64::max);
-    let step = |column: &Column| {
-        let bounded = column.jump.clamp(usual, widest).min(2.0 * typical_length);
-        let counts = column.whole_numbers && (column.jump / one - 1.0).abs() < 0.5;
-        bounded.max(if counts { one } else { 0.0 })
-    };
-    columns
-        .iter()
-        .map(|c| if c.discrete { step(c) } else { 0.0 })
-        .collect()
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }
 
-/// The standard deviation once the cells are clipped to within `limit` of the frame's centre.
-fn clipped_deviation(cells: ArrayView1<f64>, limit: f64) -> f64 {
-    cells.mapv(|x| x.clamp(-limit, limit)).std(0.0)
+/// Per lane, the least `value(i, lane)`.
+#[inline(always)]
+fn least(places: Range<usize>, value: impl Fn(usize, usize) -> f64) -> Line {
+    let mut least = [f64::INFINITY; LANES];
+    for i in places {
+        for (lane, least) in least.iter_mut().enumerate() {
+            let value = value(i, lane);
+            *least = if value < *least { value } else { *least };
+        }
+    }
+    least
 }

@@ -1,246 +1,317 @@
-//! Where to cut a line of values in two, in time linear in their number.
+//! The rows on one line: where a group could be cut off, and what lies on each side of a cut.
 
-use std::sync::LazyLock;
+use super::constants::{FEW_ROWS, VALLEY_WIDTH};
+use super::lanes::{ln, vectorised};
 
-/// Bins widen with the distance from the mean: 32 for each doubling of `1 + |z|`.
-const BITS: u32 = 5;
-const PER_SIDE: usize = 8 << BITS;
-/// In the likelihood a group counts as at least this share of the body's variance. Otherwise
-/// one row, or a few equal ones, would explain everything.
-pub const TIGHTEST_GROUP: f64 = 0.3;
+/// Bins widen with their distance from the median: `2^FINENESS` to each doubling.
+const FINENESS: u32 = 4;
+const BINS_PER_SIDE: usize = 20 << FINENESS;
+/// Up to this many rows, each has a bin of its own.
+const SORTED_ROWS: usize = 128;
+/// The rows that place the bins.
+const PILOT_ROWS: usize = 31;
 
-/// Halving a Gaussian gives a separation of 2.65 standard deviations, so a cut must give more.
-const LEAST_SEPARATION: f64 = 2.7;
-
-/// The `2 PER_SIDE + 1` edges, in standard deviations from the mean.
-static EDGES: LazyLock<Vec<f64>> = LazyLock::new(|| {
-    let edge = |i: usize| f32::from_bits(1f32.to_bits() + ((i as u32) << (23 - BITS))) - 1.0;
-    let below = (1..=PER_SIDE).rev().map(|i| -edge(i));
-    below
-        .chain((0..=PER_SIDE).map(edge))
-        .map(f64::from)
-        .collect()
-});
-
-/// Total weight, mean and variance, by sums about a point near the mean.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Sums {
-    pub mass: f64,
-    first: f64,
-    second: f64,
+#[derive(Clone, Copy)]
+pub struct Bin {
+    pub weight: f32,
+    pub low: f32,
+    pub high: f32,
 }
 
-impl Sums {
-    #[inline]
-    pub fn add(&mut self, x: f64, weight: f64) {
-        self.mass += weight;
-        self.first += weight * x;
-        self.second += weight * x * x;
-    }
-
-    pub fn of(values: &[f32], weights: &[f64]) -> Self {
-        let mut sums = Self::default();
-        for (&x, &w) in values.iter().zip(weights) {
-            sums.add(f64::from(x), w);
-        }
-        sums
-    }
-
-    pub fn mean(&self) -> f64 {
-        self.first * self.mass.recip()
-    }
-
-    pub fn variance(&self) -> f64 {
-        let scale = self.mass.recip();
-        (self.second * scale - (self.first * scale).powi(2)).max(0.0)
-    }
-
-    fn without(&self, part: &Self) -> Self {
-        Self {
-            mass: self.mass - part.mass,
-            first: self.first - part.first,
-            second: self.second - part.second,
-        }
-    }
+/// The bins that have weight, in ascending order.
+pub struct Histogram {
+    pub bins: Vec<Bin>,
+    /// For each boundary between bins, the ends included, the rows below and those above.
+    sides: Vec<(Side, Side)>,
+    /// Differences this small mean nothing, so they are added to the body's spread.
+    resolution: f32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Default)]
+pub struct Side {
+    pub weight: f32,
+    pub mean: f32,
+    pub variance: f32,
+}
+
+/// A group at the upper end of a line, and the body below it.
+#[derive(Clone, Copy)]
 pub struct Cut {
     pub at: f32,
-    /// The log-likelihood, in nats, that two Gaussians on either side gain over one.
-    pub gain: f64,
-}
-
-impl Cut {
-    fn beats(&self, other: Option<Self>) -> bool {
-        other.is_none_or(|other| self.gain > other.gain)
-    }
-}
-
-#[derive(Clone)]
-pub struct Histogram {
-    mean: f32,
-    deviation: f32,
-    bins: [f64; 2 * PER_SIDE],
+    pub size: f32,
+    /// Between the two means, in the body's standard deviations.
+    pub separation: f32,
+    /// How empty the line is about the cut: the logarithm of the factor by which the distance
+    /// from the body grows while few rows are passed. It is about 0.05 in any natural tail.
+    pub valley: f32,
+    /// The group's standard deviation over the body's.
+    pub width: f32,
+    /// How many standard deviations the body reaches away from the group: 2 if it is Gaussian.
+    pub far_side: f32,
+    /// The share of the body's variance that is resolution.
+    pub discreteness: f32,
 }
 
 impl Histogram {
-    /// Empty, for values with this mean and standard deviation.
-    pub fn new(mean: f64, deviation: f64) -> Self {
+    pub fn new(values: &[f32], weights: &[f32], resolution: f32) -> Self {
+        let weighted = || values.iter().zip(weights).filter(|&(_, &w)| w > 0.0);
+        if values.len() <= SORTED_ROWS {
+            let mut bins: Vec<_> = weighted()
+                .map(|(&x, &weight)| Bin {
+                    weight,
+                    low: x,
+                    high: x,
+                })
+                .collect();
+            bins.sort_unstable_by(|a, b| a.low.total_cmp(&b.low));
+            bins.dedup_by(|next, bin| {
+                next.low == bin.low && {
+                    bin.weight += next.weight;
+                    true
+                }
+            });
+            return Self::of(bins, resolution);
+        }
+        let (centre, unit) = pilot(values, weights);
+        let mut places = vec![0u32; values.len()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (place, x) in places.iter_mut().zip(values) {
+                    // The bits of a positive float rise with its logarithm.
+                    let out = ((x - centre).abs() / unit + 1.0)
+                        .to_bits()
+                        .wrapping_sub(1f32.to_bits());
+                    let out = (out >> (23 - FINENESS)).min(BINS_PER_SIDE as u32 - 1);
+                    let side = BINS_PER_SIDE as u32;
+                    *place = if *x > centre {
+                        side + 1 + out
+                    } else if *x < centre {
+                        side - 1 - out
+                    } else {
+                        side
+                    };
+                }
+            },
+        );
+        let mut bins = [Bin {
+            weight: 0.0,
+            low: f32::INFINITY,
+            high: f32::NEG_INFINITY,
+        }; 2 * BINS_PER_SIDE + 1];
+        for ((&x, &w), &place) in values.iter().zip(weights).zip(&places) {
+            if w > 0.0 {
+                let bin = &mut bins[place as usize];
+                bin.weight += w;
+                bin.low = if x < bin.low { x } else { bin.low };
+                bin.high = if x > bin.high { x } else { bin.high };
+            }
+        }
+        Self::of(
+            bins.into_iter().filter(|bin| bin.weight > 0.0).collect(),
+            resolution,
+        )
+    }
+
+    fn of(bins: Vec<Bin>, resolution: f32) -> Self {
+        let mut sides = vec![<(Side, Side)>::default(); bins.len() + 1];
+        for (i, j) in (0..bins.len()).zip((0..bins.len()).rev()) {
+            sides[i + 1].0 = sides[i].0.with(bins[i]);
+            sides[j].1 = sides[j + 1].1.with(bins[j]);
+        }
         Self {
-            mean: mean as f32,
-            deviation: (deviation as f32).max(f32::MIN_POSITIVE),
-            bins: [0.0; 2 * PER_SIDE],
+            bins,
+            sides,
+            resolution,
         }
     }
 
-    pub fn of(values: &[f32], weights: &[f64]) -> Self {
-        let sums = Sums::of(values, weights);
-        let mut histogram = Self::new(sums.mean(), sums.variance().sqrt());
-        histogram.add(values, weights);
-        histogram
-    }
-
-    pub fn add(&mut self, values: &[f32], weights: &[f64]) {
-        let scale = self.deviation.recip();
-        // Finding the bins vectorises; counting does not.
-        let mut bins = [0; 64];
-        for (values, weights) in values.chunks(64).zip(weights.chunks(64)) {
-            for (bin, x) in bins.iter_mut().zip(values) {
-                let z = (x - self.mean) * scale;
-                let size = 1.0 + z.abs();
-                let size = if size < 255.0 { size } else { 255.0 };
-                let out = ((size.to_bits() - 1f32.to_bits()) >> (23 - BITS)) as i32;
-                *bin = PER_SIDE as i32 + (out ^ (z.to_bits() as i32 >> 31));
-            }
-            for (&bin, w) in bins.iter().zip(weights) {
-                self.bins[bin as usize % (2 * PER_SIDE)] += w;
-            }
-        }
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        for (bin, more) in self.bins.iter_mut().zip(other.bins) {
-            *bin += more;
-        }
-    }
-
-    /// The histogram of the negated values.
+    /// The same rows on the opposite line.
     pub fn mirrored(&self) -> Self {
-        let mut mirror = self.clone();
-        mirror.mean = -self.mean;
-        mirror.bins.reverse();
-        mirror
-    }
-
-    /// Forgets the values above `cut`.
-    pub fn truncate(&mut self, cut: f32) {
-        let z = f64::from((cut - self.mean) / self.deviation);
-        let kept = EDGES.partition_point(|&edge| edge < z).min(2 * PER_SIDE);
-        self.bins[kept..].fill(0.0);
-    }
-
-    /// The best cut with most of the weight below it. Every spread counts as blurred by `resolution`.
-    pub fn best_cut(&self, resolution: f64) -> Option<Cut> {
-        let all = self.sums();
-        let blur =
-            (resolution / f64::from(self.deviation)).powi(2) + EDGES[PER_SIDE + 1].powi(2) / 12.0;
-        let whole = (all.variance() + blur).ln() / 2.0;
-        let gain = |group: &Sums| {
-            let (rest, share) = (all.without(group), group.mass / all.mass);
-            let body = rest.variance() + blur;
-            let apart = (group.mean() - rest.mean()).powi(2) > LEAST_SEPARATION.powi(2) * body;
-            let cost = |share: f64, variance: f64| share * (variance / (share * share)).ln() / 2.0;
-            apart.then(|| {
-                let spread = group.variance().max(TIGHTEST_GROUP * body);
-                // Below its floor, a group still pays for each row that widens it.
-                let refund = share * (1.0 - group.variance() / spread) / 2.0;
-                all.mass * (whole - cost(1.0 - share, body) - cost(share, spread) + refund)
-            })
+        let bin = |bin: &Bin| Bin {
+            weight: bin.weight,
+            low: -bin.high,
+            high: -bin.low,
         };
+        let side = |side: Side| Side {
+            mean: -side.mean,
+            ..side
+        };
+        Self {
+            bins: self.bins.iter().rev().map(bin).collect(),
+            sides: self
+                .sides
+                .iter()
+                .rev()
+                .map(|&(below, above)| (side(above), side(below)))
+                .collect(),
+            resolution: self.resolution,
+        }
+    }
 
-        // A cut counts only if the next one is worse. Otherwise the end of a majority would pass
-        // for a group of just under one half.
-        let (mut best, mut last) = (None::<Cut>, None::<Cut>);
-        for (z, group) in self.cuts() {
-            let at = self.value(z);
-            let cut = gain(&group).map(|gain| Cut { at, gain });
-            let peak = std::mem::replace(&mut last, cut).filter(|earlier| earlier.beats(cut));
-            best = peak.filter(|peak| peak.beats(best)).or(best);
-            if 2.0 * group.mass >= all.mass {
-                return best;
+    pub fn all(&self) -> Side {
+        self.sides[0].1
+    }
+
+    /// The places where a group of less than `room` may end: where two Gaussians fit best
+    /// (Kittler and Illingworth), where two means do (Otsu), and at the deepest valley.
+    pub fn cuts(&self, room: f32) -> impl Iterator<Item = Cut> {
+        let mut best = [(f32::NEG_INFINITY, 0); 3];
+        let all = self.all();
+        for i in (1..self.bins.len())
+            .rev()
+            .take_while(|&i| self.sides[i].1.weight < room)
+        {
+            let (body, group) = self.sides[i];
+            let (share, variance) = (group.weight / all.weight, self.spread(i).powi(2));
+            // A few rows are never credited with a spread of their own.
+            let own =
+                (group.variance * group.weight + variance) / (group.weight + 1.0) + 0.1 * variance;
+            let fit = share * ln(share * share / own)
+                + (1.0 - share) * ln((1.0 - share).powi(2) / variance);
+            let between = share * (1.0 - share) * (group.mean - body.mean).powi(2);
+            let valley = self.valley(i) * group.weight / (group.weight + FEW_ROWS);
+            for (best, merit) in best.iter_mut().zip([fit, between, valley]) {
+                *best = if merit > best.0 { (merit, i) } else { *best };
             }
         }
-        last.filter(|last| last.beats(best)).or(best)
+        let places = best.map(|(_, i)| i);
+        let fresh = (0..3).filter(move |&k| places[k] > 0 && !places[..k].contains(&places[k]));
+        fresh.map(move |k| self.cut(self.widest_gap_near(places[k], room)))
     }
 
-    /// The cut above `floor` with the largest positive `merit(weight above it, their lift)`.
-    pub fn best_valley(&self, floor: f32, merit: impl Fn(f64, f64) -> f64) -> Option<f32> {
-        let all = self.sums();
-        let judged = |(z, group): (f64, Sums)| {
-            let least = TIGHTEST_GROUP * all.without(&group).variance();
-            let lift = (group.mean() - z) / group.variance().max(least).sqrt();
-            (merit(group.mass, lift), self.value(z))
+    /// The cut that leaves about `size` above it.
+    pub fn cut_for(&self, size: f32) -> Option<Cut> {
+        let i = self.sides.partition_point(|(_, above)| above.weight > size);
+        let excess = |i: usize| (self.sides[i].1.weight - size).abs();
+        let i = if i > 1 && excess(i - 1) < excess(i) {
+            i - 1
+        } else {
+            i
         };
-        self.cuts()
-            .take_while(|&(z, _)| self.value(z) > floor)
-            .map(judged)
-            .filter(|&(merit, _)| merit > 0.0)
-            .max_by(|a, b| a.0.total_cmp(&b.0))
-            .map(|(_, at)| at)
+        (self.bins.len() > 1).then(|| self.cut(i.clamp(1, self.bins.len() - 1)))
     }
 
-    /// From the top down, the middle of each gap between filled bins, and all that lies above it.
-    fn cuts(&self) -> impl Iterator<Item = (f64, Sums)> {
-        let (edges, mut above, mut nearest) = (EDGES.as_slice(), Sums::default(), 0);
-        let cut = move |i: usize| {
-            let cut = ((edges[i + 1] + edges[nearest]) / 2.0, above);
-            above.add((edges[i] + edges[i + 1]) / 2.0, self.bins[i]);
-            nearest = i;
-            cut
+    /// The value with `weight` below it.
+    pub fn quantile(&self, weight: f32) -> f32 {
+        let below = self
+            .sides
+            .partition_point(|(below, _)| below.weight < weight);
+        self.quantile_near(below, weight)
+    }
+
+    /// The same, by a walk from boundary `i`.
+    #[inline]
+    fn quantile_near(&self, i: usize, weight: f32) -> f32 {
+        let mut i = i.min(self.bins.len() - 1);
+        while i > 0 && self.sides[i].0.weight >= weight {
+            i -= 1;
+        }
+        while i + 1 < self.bins.len() && self.sides[i + 1].0.weight < weight {
+            i += 1;
+        }
+        let bin = self.bins[i];
+        bin.low
+            + (bin.high - bin.low)
+                * ((weight - self.sides[i].0.weight) / bin.weight).clamp(0.0, 1.0)
+    }
+
+    fn cut(&self, i: usize) -> Cut {
+        let ((body, group), spread) = (self.sides[i], self.spread(i));
+        Cut {
+            at: self.bins[i - 1].high / 2.0 + self.bins[i].low / 2.0,
+            size: group.weight,
+            separation: (group.mean - body.mean) / spread,
+            valley: self.valley(i),
+            width: group.variance.sqrt() / spread,
+            far_side: (body.mean - self.quantile(0.023 * body.weight)) / spread,
+            discreteness: (self.resolution / spread).powi(2),
+        }
+    }
+
+    /// A valley's best boundary is its widest gap.
+    fn widest_gap_near(&self, i: usize, room: f32) -> usize {
+        let size = self.sides[i].1.weight;
+        let near = |&j: &usize| {
+            self.sides[j].1.weight < room
+                && (self.sides[j].1.weight - size).abs() <= VALLEY_WIDTH * size
         };
-        self.filled()
-            .map(cut)
-            .filter(|(_, above)| above.mass >= 0.5)
+        let gap = |j: usize| self.bins[j].low - self.bins[j - 1].high;
+        let places = (1..i)
+            .rev()
+            .take_while(near)
+            .chain((i..self.bins.len()).take_while(near));
+        places
+            .max_by(|&a, &b| gap(a).total_cmp(&gap(b)))
+            .unwrap_or(i)
     }
 
-    fn sums(&self) -> Sums {
-        let (edges, mut sums) = (EDGES.as_slice(), Sums::default());
-        self.filled()
-            .for_each(|i| sums.add((edges[i] + edges[i + 1]) / 2.0, self.bins[i]));
-        sums
+    /// The standard deviation below boundary `i`, never quite zero.
+    fn spread(&self, i: usize) -> f32 {
+        let (body, group) = self.sides[i];
+        let rounding = 1e-6 * (group.mean - body.mean);
+        (body.variance + self.resolution.powi(2) + rounding * rounding)
+            .max(f32::MIN_POSITIVE)
+            .sqrt()
     }
 
-    /// The bins with weight, from the top down.
-    fn filled(&self) -> impl Iterator<Item = usize> {
-        (0..2 * PER_SIDE).rev().filter(|&i| self.bins[i] > 0.0)
-    }
-
-    fn value(&self, z: f64) -> f32 {
-        self.mean + self.deviation * z as f32
+    fn valley(&self, i: usize) -> f32 {
+        let (body, group) = self.sides[i];
+        let (margin, origin) = (VALLEY_WIDTH * group.weight, body.mean - self.spread(i));
+        let before = self
+            .quantile_near(i - 1, body.weight - margin)
+            .min(self.bins[i - 1].high)
+            .max(body.mean);
+        let after = self
+            .quantile_near(i, body.weight + margin)
+            .max(self.bins[i].low);
+        ln(((after - origin) / (before - origin).max(f32::MIN_POSITIVE)).clamp(1.0, 1e6))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::estimators::testing::gaussian;
-
-    #[test]
-    fn the_cut_falls_in_the_gap_on_either_side() {
-        let mut values: Vec<f32> = gaussian(1000, 1, 0).iter().map(|&x| x as f32).collect();
-        values[..200].iter_mut().for_each(|x| *x += 12.0);
-        values[200..300].iter_mut().for_each(|x| *x -= 12.0);
-        let mut histogram = Histogram::of(&values, &[1.0; 1000]);
-        let upper = histogram.best_cut(0.0).unwrap().at;
-        assert_eq!(values.iter().filter(|&&x| x > upper).count(), 200);
-        histogram.truncate(upper);
-        let lower = histogram.mirrored().best_cut(0.0).unwrap().at;
-        assert_eq!(values.iter().filter(|&&x| -x > lower).count(), 100);
+impl Side {
+    /// Welford's update, which does not cancel. Rows count as spread evenly over their bin.
+    fn with(self, bin: Bin) -> Self {
+        let weight = self.weight + bin.weight;
+        let (share, rest) = (bin.weight / weight, self.weight / weight);
+        let offset = (bin.low + bin.high) / 2.0 - self.mean;
+        let within = (bin.high - bin.low).powi(2) / 12.0;
+        Self {
+            weight,
+            mean: self.mean + share * offset,
+            variance: rest * (self.variance + share * offset * offset) + share * within,
+        }
     }
+}
 
-    #[test]
-    fn equal_values_have_no_cut() {
-        assert!(Histogram::of(&[3.0; 9], &[1.0; 9]).best_cut(0.0).is_none());
-    }
+/// The median of a few rows, and their median distance from it if they differ.
+fn pilot(values: &[f32], weights: &[f32]) -> (f32, f32) {
+    let stride = values.len() / PILOT_ROWS;
+    let first = |(values, weights): (&[f32], &[f32])| {
+        weights.iter().position(|&w| w > 0.0).map(|i| values[i])
+    };
+    let mut few: Vec<_> = values
+        .chunks(stride)
+        .zip(weights.chunks(stride))
+        .filter_map(first)
+        .collect();
+    let median = |few: &mut [f32]| *few.select_nth_unstable_by(few.len() / 2, f32::total_cmp).1;
+    let centre = median(&mut few);
+    few.retain_mut(|x| {
+        *x = (*x - centre).abs();
+        *x > 0.0
+    });
+    let farthest = || {
+        values.iter().fold(f32::MIN_POSITIVE, |most, x| {
+            most.max(1e-4 * (x - centre).abs())
+        })
+    };
+    (
+        centre,
+        if few.is_empty() {
+            farthest()
+        } else {
+            median(&mut few)
+        },
+    )
 }

@@ -1,161 +1,99 @@
 //! The default estimator, which needs to be told nothing. `docs/method.md` explains it.
 
 mod columns;
-mod expected;
-mod far;
-mod group;
+mod constants;
+mod extend;
+mod fitted;
 mod histogram;
-mod mixture;
+mod lanes;
+mod measure;
+mod measures;
 mod net;
-mod overlap;
-mod peel;
-mod pursuit;
+mod prepare;
+mod prior;
+mod projection;
+mod propose;
 mod report;
-mod scene;
-mod separated;
-mod split;
-mod stage;
-mod subspace;
-mod table;
-mod tight;
-mod verdict;
+mod rule;
+mod search;
+mod task;
+mod weigh;
 
-use ndarray::Array2;
+use ndarray::ArrayView2;
 
-use super::certificate;
 use super::filter::{self, Scores};
 use super::fit::{Fit, Options};
-use super::frame::{Located, locate};
-use super::spectrum::weighted_mean;
 use crate::error::Result;
 use crate::exec::Exec;
 use crate::rows::{Rows, Survey};
-use peel::peel;
-use report::Account;
-use scene::Scene;
-use stage::Stage;
-use table::Table;
-use verdict::Verdict;
+use extend::Found;
+pub use measures::Measures;
+use prepare::Sample;
+pub use rule::Losses;
+use task::Task;
+pub use weigh::Judge;
 
-/// A group with this share of the strength that removal takes is kept, but reported.
-const DOUBTFUL: f64 = 0.8;
+pub fn fit(exec: &Exec, table: &dyn Rows, survey: &Survey, options: &Options) -> Result<Fit> {
+    fit_with(&weigh::Fitted, exec, table, survey, options)
+}
 
-pub fn fit(exec: &Exec, rows: &dyn Rows, survey: &Survey, options: &Options) -> Result<Fit> {
-    let (eps, seed) = (options.eps, options.seed ^ survey.checksum);
-    let single = rows.in_single_precision();
+/// `judge` weighs the groups.
+pub fn fit_with(
+    judge: &dyn Judge,
+    exec: &Exec,
+    table: &dyn Rows,
+    survey: &Survey,
+    options: &Options,
+) -> Result<Fit> {
+    let task = Task::new(exec, table, survey, options)?;
+    let mut found = remove_groups(&task, judge, options.reference)?;
 
-    // 1. Centre the rows, and give the columns a common unit.
-    let located = locate(exec, rows, &survey.finite, seed)?;
-    let stage = Stage::new(exec, single.as_deref().unwrap_or(rows), &located, seed)?;
-
-    // 2. On a long table, learn from a sample which groups to expect.
-    let (mut verdict, start) = search_sample(&stage, eps)?;
-    let table = stage.table(stage.extend(&mut verdict.removed)?)?;
-    let mut weights = table.starting_weights();
-    if eps == Some(0.0) || !verdict::is_within_budget(&weights, eps) {
-        // More rows are gross than the user allows for, and only the filter can ration them.
-        return filter::fit(exec, rows, survey, options, Scores::QuantumEntropy);
+    // Trusted rows that fit no part of the table would speak against every group in it.
+    let reference_disagrees =
+        weigh::reference_disagrees(&found.sample, found.verdict.view.as_ref());
+    if reference_disagrees {
+        found = remove_groups(&task, judge, None)?;
     }
-    verdict.apply(&mut weights, eps);
-
-    // 3. Peel off the groups that stand out, and put back those that are the data's own.
-    let (later, scene) = search(&table, &mut weights, &verdict, start, eps)?;
-
-    // 4. Filter whatever variance is left unexplained, in the user's units.
-    let unscaled = stage.unscaled_table()?;
-    let (plain, seen) = unscaled
-        .as_ref()
-        .map_or((&table, Some(&scene)), |table| (table, None));
-    let sigma = options.sigma.map(|sigma| sigma * located.gain);
-    let net = net::catch(plain, seen, &mut weights, eps, sigma)?;
-
-    // 5. Average, and give an account.
-    let given = |i: usize| options.weights.map_or(1.0, |given| given[i]);
-    let shares: Vec<_> = (0..weights.len()).map(|i| weights[i] * given(i)).collect();
-    let mut fit = Fit {
-        mean: weighted_mean(exec, rows, &located.frame, &shares)?,
-        weights,
-        scores: Vec::new(),
-        top_eigenvalue: None,
-        converged: net.converged,
-        steps: Vec::new(),
-        doubts: Vec::new(),
-        reference_disagrees: false,
-    };
-    if options.certify {
-        stage.extend(&mut verdict.doubted)?;
-        verdict.removed.extend(later.removed);
-        verdict.doubted.extend(later.doubted);
-        let account = Account {
-            exec,
-            rows,
-            frame: &located.frame,
-            estimate: &fit.mean,
+    if found.left.mass < task.least_after_groups() {
+        // More rows are gross than `eps` allows for, and only the filter can ration them.
+        let told = Options {
+            eps: options.eps.or(Some(0.5)),
+            ..*options
         };
-        fit.steps = account.steps(&survey.finite, &table, &verdict.removed)?;
-        fit.steps.extend(
-            net.descent
-                .iter()
-                .flat_map(|descent| descent.steps(located.gain)),
-        );
-        fit.doubts = account.doubts(&mut verdict.doubted, &fit.weights)?;
-        fit.scores = report::scores(&table, &scene, &fit.weights);
-        let view = Located {
-            frame: plain.frame.clone(),
-            gain: located.gain,
-        };
-        fit.top_eigenvalue = Some(certificate::top_eigenvalue(
-            exec,
-            &*plain.rows,
-            &view,
-            &fit.weights,
-            seed,
-        )?);
+        let fit = filter::fit(exec, table, survey, &told, Scores::QuantumEntropy)?;
+        return Ok(Fit {
+            converged: false,
+            ..fit
+        });
     }
-    Ok(fit)
+
+    // 4. Filter whatever variance is left unexplained.
+    let outcome = net::catch(&task, &mut found)?;
+
+    // 5. Give an account.
+    Ok(Fit {
+        reference_disagrees,
+        ..report::account(&task, &found, outcome)?
+    })
 }
 
-/// Also gives the subspace from which the search of all rows should start.
-fn search_sample(stage: &Stage, eps: Option<f64>) -> Result<(Verdict, Option<Array2<f64>>)> {
-    let Some(sample) = stage.sample()? else {
-        return Ok((Verdict::default(), None));
-    };
-    let mut weights = sample.starting_weights();
-    let mut peeled = peel(&sample, &weights, None, None)?;
-    let mut verdict = Verdict::reach(&mut peeled, &mut weights, eps);
-    let scene = heed_warning(&sample, &mut weights, &mut verdict, peeled.scene, eps)?;
-    Ok((verdict, peeled.unruled.or(Some(scene.basis))))
-}
-
-/// Takes the foreign groups off `weights`, and gives a look at what is left.
-fn search(
-    table: &Table,
-    weights: &mut [f64],
-    earlier: &Verdict,
-    start: Option<Array2<f64>>,
-    eps: Option<f64>,
-) -> Result<(Verdict, Scene)> {
-    let mut peeled = peel(table, weights, earlier.native, start)?;
-    let mut verdict = Verdict::reach(&mut peeled, weights, eps);
-    let warning = eps.filter(|_| !table.sampled);
-    let scene = heed_warning(table, weights, &mut verdict, peeled.scene, warning)?;
-    Ok((verdict, scene.updated(table, weights)?))
-}
-
-/// Takes off the group that `eps` leads one to expect, if the verdict has not.
-fn heed_warning(
-    table: &Table,
-    weights: &mut [f64],
-    verdict: &mut Verdict,
-    scene: Scene,
-    eps: Option<f64>,
-) -> Result<Scene> {
-    let Some(size) = expected::unspent(weights, eps) else {
-        return Ok(scene);
-    };
-    let scene = scene.updated(table, weights)?;
-    if let Some(group) = expected::group(table, &scene, weights, size, verdict.native.is_some())? {
-        verdict.convict(group, weights, eps);
+fn remove_groups<'a>(
+    task: &Task<'a>,
+    judge: &dyn Judge,
+    reference: Option<ArrayView2<f64>>,
+) -> Result<Found<'a>> {
+    let mut size = prepare::usual_size(task);
+    loop {
+        // 1. Centre a sample of the rows, and give its columns a common unit.
+        let mut sample = Sample::draw(task, reference, size)?;
+        // 2. Propose groups, measure them, weigh them, and take off those that are likely foreign.
+        let verdict = search::search(task, &mut sample, judge)?;
+        // 3. Take the same groups off all rows. If that takes too much, the sample has misled.
+        let larger = prepare::larger_size(task, size);
+        let found = Found::extend(task, sample, verdict, larger.is_none())?;
+        match larger {
+            Some(larger) if found.left.mass < task.least_after_groups() => size = larger,
+            _ => return Ok(found),
+        }
     }
-    Ok(scene)
 }

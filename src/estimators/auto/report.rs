@@ -1,121 +1,150 @@
-//! The account of what was removed, what was doubted, and how suspect each row is.
+//! The account of what was removed and what was doubted, and the certificate.
 
 use ndarray::Array1;
 
-use super::group::{Group, Members};
-use super::scene::Scene;
-use super::table::Table;
+use super::constants::GROSS;
+use super::extend::{Found, apply};
+use super::net::Outcome;
+use super::rule::Losses;
+use super::task::Task;
 use crate::error::Result;
-use crate::estimators::fit::{Reason, Step};
+use crate::estimators::certificate;
+use crate::estimators::fit::{Fit, Reason, Step, carrying_columns};
 use crate::estimators::frame::distance;
+use crate::estimators::reduce::Reduced;
 use crate::estimators::spectrum::weighted_mean;
-use crate::exec::Exec;
-use crate::rows::{Frame, Rows};
 
-/// Distances take a pass each, so only so many doubts are reported, the strongest first.
-const MOST_DOUBTS: usize = 8;
+/// As many as a user will read.
+const MOST_DOUBTS: usize = 3;
 
-/// The user's rows, in which distances are measured.
-pub struct Account<'a> {
-    pub exec: &'a Exec,
-    pub rows: &'a dyn Rows,
-    pub frame: &'a Frame,
-    pub estimate: &'a Array1<f64>,
-}
-
-impl Account<'_> {
-    /// The non-finite rows, the gross ones, and then each group in turn.
-    pub fn steps(&self, finite: &[bool], table: &Table, groups: &[Group]) -> Result<Vec<Step>> {
-        let mut weights: Vec<_> = finite.iter().map(|&finite| f64::from(finite)).collect();
-        let rows: Vec<_> = (0..finite.len()).filter(|&i| !finite[i]).collect();
-        let mut steps = vec![Step {
-            reason: Reason::NonFinite,
-            weight: rows.len() as f64,
-            rows,
-            distance: f64::NAN,
-            confidence: 1.0,
-            columns: Vec::new(),
-        }];
-        let gross = (0..finite.len()).filter(|&i| table.norms[i].is_infinite());
-        let gross = Members(gross.map(|i| (i, 1.0)).collect());
-        let groups = groups.iter().map(|group| (group.reason, &group.members));
-        for (reason, members) in [(Reason::Far, &gross)].into_iter().chain(groups) {
-            steps.push(self.step(reason, members, &weights)?);
-            members.remove_from(&mut weights);
-        }
-        steps.retain(|step| step.weight > 0.0);
-        Ok(steps)
+pub fn account(task: &Task, found: &Found, outcome: Outcome) -> Result<Fit> {
+    let (prior, n) = (&task.prior, task.table.shape().0);
+    let mut fit = Fit {
+        mean: outcome.mean,
+        weights: Vec::new(),
+        top_eigenvalue: None,
+        converged: outcome.converged,
+        steps: Vec::new(),
+        doubts: Vec::new(),
+        reference_disagrees: false,
+    };
+    if !task.weigh_rows {
+        return Ok(fit);
     }
 
-    /// Those groups that still have most of their weight, and that an earlier one does not cover.
-    pub fn doubts(&self, groups: &mut [Group], weights: &[f64]) -> Result<Vec<Step>> {
-        groups.sort_by(|a, b| b.strength.total_cmp(&a.strength));
-        let (mut uncovered, mut doubts) = (weights.to_vec(), Vec::new());
-        for group in groups {
-            let size: f64 = group
-                .members
-                .0
-                .iter()
-                .map(|&(_, loss)| f64::from(loss))
-                .sum();
-            if doubts.len() < MOST_DOUBTS && 2.0 * group.members.weight(&uncovered) > size {
-                doubts.push(self.step(group.reason, &group.members, weights)?);
-                group.members.remove_from(&mut uncovered);
+    let in_rows = |step: Step| Step {
+        weight: step.weight / prior.total * n as f64,
+        ..step
+    };
+    let mut kept: Vec<_> = (0..n).map(|i| f64::from(prior.is_finite(i))).collect();
+    fit.steps.push(Step {
+        reason: Reason::NonFinite,
+        rows: prior.non_finite().collect(),
+        weight: prior.total - prior.usable,
+        distance: f64::NAN,
+        confidence: 1.0,
+        columns: Vec::new(),
+    });
+    fit.steps.retain(|step| !step.rows.is_empty());
+    let groups = found
+        .verdict
+        .removed
+        .iter()
+        .map(|group| (group.reason, group.confidence));
+    for (label, losses) in [(Reason::Far, 1.0)]
+        .into_iter()
+        .chain(groups)
+        .zip(&found.left.losses)
+    {
+        if task.certify {
+            fit.steps
+                .extend(step(task, found, &fit.mean, label, losses, &kept)?);
+        }
+        losses
+            .iter()
+            .for_each(|&(i, loss)| kept[i] *= 1.0 - f64::from(loss));
+    }
+    fit.steps = fit
+        .steps
+        .into_iter()
+        .chain(outcome.steps)
+        .map(in_rows)
+        .collect();
+    if let Some(filtered) = &outcome.filtered {
+        prior
+            .rows()
+            .for_each(|i| kept[i] = filtered[i] / prior.weight(i));
+    }
+
+    if task.certify {
+        let doubted = &found.verdict.doubted[..found.verdict.doubted.len().min(MOST_DOUBTS)];
+        if !doubted.is_empty() {
+            let losses = apply(task, &found.sample, doubted, GROSS * GROSS, true)?.losses;
+            for (group, losses) in doubted.iter().zip(&losses[1..]) {
+                let label = (group.reason, group.confidence);
+                fit.doubts
+                    .extend(step(task, found, &fit.mean, label, losses, &kept)?.map(in_rows));
             }
         }
-        Ok(doubts)
+        let weights: Vec<_> = (0..n).map(|i| kept[i] * prior.weight(i)).collect();
+        let (top, gain) = certify(task, found, &weights)?;
+        // The search saw a sample and a subspace, and the certificate has seen everything.
+        fit.converged &=
+            top == 0.0 || !top.is_normal() || top * gain * gain <= 2.0 * outcome.tolerated;
+        fit.top_eigenvalue = Some(top);
     }
-
-    fn step(&self, reason: Reason, members: &Members, weights: &[f64]) -> Result<Step> {
-        let halved = members
-            .0
-            .iter()
-            .filter(|&&(i, loss)| loss >= 0.5 && weights[i] > 0.0);
-        let (rows, weight) = (halved.map(|&(i, _)| i).collect(), members.weight(weights));
-        let mut step = Step {
-            reason,
-            rows,
-            weight,
-            distance: f64::NAN,
-            confidence: f64::NAN,
-            columns: Vec::new(),
-        };
-        if weight > 0.0 {
-            let mut lost = vec![0.0; weights.len()];
-            members
-                .0
-                .iter()
-                .for_each(|&(i, loss)| lost[i] = weights[i] * f64::from(loss));
-            let mean = weighted_mean(self.exec, self.rows, self.frame, &lost)?;
-            step.distance = distance(mean.view(), self.estimate.view());
-        }
-        Ok(step)
-    }
+    fit.weights = kept;
+    Ok(fit)
 }
 
-/// About 1 for an ordinary row: the root mean square of its Mahalanobis distance in the leading
-/// subspace and its plain distance, each over the usual one. Lost weight adds to that, so that
-/// rows without weight rank above all that kept theirs.
-pub fn scores(table: &Table, scene: &Scene, weights: &[f64]) -> Vec<f64> {
-    let (rank, usual) = (
-        scene.whitening.nrows().max(1) as f64,
-        scene.trace.max(f64::MIN_POSITIVE),
-    );
-    let score = |i: usize, leverage: f32| match table.norms[i].is_finite() {
-        true => ((f64::from(leverage) / rank + f64::from(scene.radii[i]) / usual) / 2.0).sqrt(),
-        false => f64::INFINITY,
-    };
-    let mut scores: Vec<_> = scene
-        .leverages
-        .iter()
-        .copied()
-        .enumerate()
-        .map(|(i, x)| score(i, x))
-        .collect();
-    let kept = scores.iter().zip(weights).filter(|&(_, &w)| w >= 0.5);
-    let highest = kept.fold(0.0, |highest, (&score, _)| score.max(highest));
-    for (score, w) in scores.iter_mut().zip(weights).filter(|&(_, &w)| w < 1.0) {
-        *score += 2.0 * highest * (1.0 - w);
+/// `kept` is the share of its weight that each row had before. One pass.
+fn step(
+    task: &Task,
+    found: &Found,
+    estimate: &Array1<f64>,
+    (reason, confidence): (Reason, f32),
+    losses: &Losses,
+    kept: &[f64],
+) -> Result<Option<Step>> {
+    if losses.iter().all(|&(i, _)| kept[i] == 0.0) {
+        return Ok(None);
     }
-    scores
+    let (mut lost, frame) = (vec![0.0; kept.len()], &found.sample.frame);
+    for &(i, loss) in losses {
+        lost[i] = task.prior.weight(i) * kept[i] * f64::from(loss);
+    }
+    let mean = weighted_mean(task.exec, task.table, frame, &lost)?;
+    let halved = losses
+        .iter()
+        .filter(|&&(i, loss)| loss >= 0.5 && kept[i] > 0.0);
+    Ok(Some(Step {
+        reason,
+        rows: halved.map(|&(i, _)| i).collect(),
+        weight: lost.iter().sum(),
+        distance: distance(mean.view(), estimate.view()),
+        confidence: f64::from(confidence),
+        columns: carrying_columns(
+            &((&mean / 2.0 - estimate / 2.0) * found.sample.scaled_frame(&found.sample.scale).gain),
+        ),
+    }))
+}
+
+/// A bound on the top eigenvalue in the user's units, and a gain that takes it to the search's or below.
+fn certify(task: &Task, found: &Found, weights: &[f64]) -> Result<(f64, f64)> {
+    let (plain, single) = (found.sample.plain_frame(), task.table.in_single_precision());
+    let (exec, table) = (task.exec, single.as_deref().unwrap_or(task.table));
+    let top = match Reduced::pays(table.shape()) {
+        true => {
+            let reduced = Reduced::new(exec, table, &plain)?;
+            certificate::top_eigenvalue(
+                exec,
+                &reduced.rows(),
+                &reduced.located,
+                weights,
+                task.seed,
+            )?
+        }
+        false => certificate::top_eigenvalue(exec, table, &plain, weights, task.seed)?,
+    };
+    Ok((top, plain.gain))
 }

@@ -1,6 +1,6 @@
 //! The filter's loop: find the leading directions, filter along them, and look again.
 
-use ndarray::{Array1, Array2, s};
+use ndarray::{Array1, s};
 
 use super::round::{Round, Scores};
 use crate::error::Result;
@@ -71,17 +71,14 @@ pub struct Descent {
     /// The stage to which the fields below belong.
     pub chosen: usize,
     pub weights: Vec<f64>,
-    /// Per row, its largest distance within a round's directions, in standard deviations after
-    /// that round. Zero if there was no round.
-    pub deviations: Vec<f32>,
     pub spectrum: Spectrum,
     /// The level was reached, or, without a known `sigma`, the whole budget was explored.
     pub converged: bool,
 }
 
 impl Descent {
-    /// The rounds up to the chosen stage. `gain` converts their distances to the data's units.
-    pub fn steps(&self, gain: f64) -> impl Iterator<Item = Step> {
+    /// The rounds up to the chosen stage. `gain` is the frame's, column by column.
+    pub fn steps(&self, gain: &Array1<f64>) -> impl Iterator<Item = Step> {
         self.path[..=self.chosen].windows(2).map(move |pair| {
             let (before, after) = (&pair[0], &pair[1]);
             let weight = before.mass - after.mass;
@@ -90,7 +87,7 @@ impl Descent {
                 reason: Reason::Spectral,
                 rows: after.halved.clone(),
                 weight,
-                distance: distance(lost.view(), self.spectrum.mean.view()) / gain,
+                distance: distance((&lost / gain).view(), (&self.spectrum.mean / gain).view()),
                 confidence: f64::NAN,
                 columns: Vec::new(),
             }
@@ -132,12 +129,10 @@ pub fn descend(
     let mut k = DIRECTIONS.0;
     let mut spectrum = look(&weights, k, 0)?;
     let least_mass = (1.0 - 2.0 * plan.share) * spectrum.mass;
-    let mut deviations = vec![0.0; weights.len()];
     let mut best = Descent {
         path: vec![stage(&spectrum, Vec::new())],
         chosen: 0,
         weights: weights.clone(),
-        deviations: deviations.clone(),
         converged: spectrum.values[0] <= plan.level(&spectrum),
         spectrum: spectrum.clone(),
     };
@@ -162,21 +157,13 @@ pub fn descend(
             level,
             least_mass,
         };
-        let within = round.run(exec, coordinates.view(), &mut weights)?;
+        round.run(exec, coordinates.view(), &mut weights)?;
         if weights == before {
             break;
         }
 
-        let relief = relief(&spectrum, &within);
         k = if saturated { most.min(2 * k) } else { k };
         spectrum = look(&weights, k, best.path.len())?;
-        raise_deviations(
-            &mut deviations,
-            &coordinates,
-            &within.mean,
-            &relief,
-            spectrum.values[0],
-        );
         let halved = |&i: &usize| before[i] > 0.0 && weights[i] <= before[i] / 2.0;
         let reached = stage(&spectrum, (0..weights.len()).filter(halved).collect());
         best.converged = reached.top_eigenvalue <= plan.level(&spectrum);
@@ -184,7 +171,6 @@ pub fn descend(
         if certified || reached.cost() < best.path[best.chosen].cost() {
             best.chosen = best.path.len();
             best.weights.clone_from(&weights);
-            best.deviations.clone_from(&deviations);
             best.spectrum = spectrum.clone();
         }
         best.path.push(reached);
@@ -212,34 +198,6 @@ fn stage(spectrum: &Spectrum, halved: Vec<usize>) -> Stage {
         top_eigenvalue: spectrum.values[0],
         mean: spectrum.mean.clone(),
         halved,
-    }
-}
-
-/// Per direction of a round, the share of its variance that went, relative to the largest such
-/// share. Directions that were only along for the ride would blur the rows' deviations.
-fn relief(before: &Spectrum, within: &Spectrum) -> Array1<f64> {
-    let after = within.values.dot(&within.vectors.mapv(|x| x * x));
-    let gone = (1.0 - &after / &before.values.slice(s![..after.len()])).mapv(|x| x.max(1e-6));
-    &gone / gone.fold(0.0, |largest: f64, &x| largest.max(x))
-}
-
-pub(super) fn raise_deviations(
-    deviations: &mut [f32],
-    coordinates: &Array2<f32>,
-    mean: &Array1<f64>,
-    parts: &Array1<f64>,
-    variance: f64,
-) {
-    let mut squared = vec![0.0; deviations.len()];
-    for ((line, &centre), &part) in coordinates.rows().into_iter().zip(mean).zip(parts) {
-        squared
-            .iter_mut()
-            .zip(line)
-            .for_each(|(sum, x)| *sum += part as f32 * (x - centre as f32).powi(2));
-    }
-    for (deviation, squared) in deviations.iter_mut().zip(squared) {
-        // `max` passes over the NaN of 0 / 0, and of a row that is not finite.
-        *deviation = deviation.max((squared / variance as f32).sqrt());
     }
 }
 

@@ -6,6 +6,8 @@ mod far;
 mod report;
 mod round;
 
+use ndarray::Array1;
+
 use super::fit::{Fit, Options};
 use super::frame::{Located, locate, squared_norms};
 use super::reduce::Reduced;
@@ -49,11 +51,14 @@ pub fn fit(
     let sigma = options.sigma.map(|sigma| sigma * located.gain);
     let norms = squared_norms(exec, table, &view.frame)?;
     let spread = sigma.unwrap_or(0.0) * (dimension as f64).sqrt();
-    let far = far::rows(&norms, &survey.finite, share, spread);
-    let mut weights: Vec<_> = survey
-        .finite
-        .iter()
-        .map(|&finite| f64::from(finite))
+    let given = |i: usize| options.weights.map_or(1.0, |weights| weights[i]);
+    // The first cut counts rows, so under sample weights it is left to the rounds.
+    let far = match options.weights {
+        None => far::rows(&norms, &survey.finite, share, spread),
+        Some(_) => Vec::new(),
+    };
+    let mut weights: Vec<_> = (0..norms.len())
+        .map(|i| f64::from(survey.finite[i]) * given(i))
         .collect();
     far.iter().for_each(|&i| weights[i] = 0.0);
 
@@ -78,7 +83,6 @@ pub fn fit(
     let mut fit = Fit {
         mean,
         weights: Vec::new(),
-        scores: Vec::new(),
         top_eigenvalue: None,
         converged: descent.converged,
         steps: Vec::new(),
@@ -87,12 +91,19 @@ pub fn fit(
     };
     if options.certify {
         fit.steps = report::screening(exec, rows, &located, survey, far, &fit.mean)?;
-        fit.steps.extend(descent.steps(located.gain));
-        fit.scores = report::scores(exec, table, &view.frame, &descent, &fit.steps)?;
+        fit.steps
+            .extend(descent.steps(&Array1::from_elem(table.shape().1, located.gain)));
         let top = certificate::top_eigenvalue(exec, table, view, &descent.weights, seed)?;
         fit.top_eigenvalue = Some(top);
     }
-    fit.weights = descent.weights;
+    let kept = |(i, w): (usize, f64)| {
+        if given(i) > 0.0 {
+            w / given(i)
+        } else {
+            f64::from(survey.finite[i])
+        }
+    };
+    fit.weights = descent.weights.into_iter().enumerate().map(kept).collect();
     Ok(fit)
 }
 

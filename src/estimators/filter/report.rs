@@ -1,14 +1,13 @@
 //! What the filter tells its user besides the mean.
 
-use ndarray::{Array1, s};
+use ndarray::Array1;
 
-use super::descent::{Descent, raise_deviations};
 use crate::error::Result;
 use crate::estimators::fit::{Reason, Step};
 use crate::estimators::frame::{Located, distance};
 use crate::estimators::spectrum::weighted_mean;
 use crate::exec::Exec;
-use crate::rows::{Frame, Rows, Survey};
+use crate::rows::{Rows, Survey};
 
 /// The steps that removed the non-finite rows and the far ones, where there were any.
 pub fn screening(
@@ -44,35 +43,4 @@ pub fn screening(
         .into_iter()
         .filter(|step| !step.rows.is_empty())
         .collect())
-}
-
-/// How many standard deviations each row lies out, along the directions that were filtered or
-/// along the final top eigenvector. A far row is measured by its whole length.
-pub fn scores(
-    exec: &Exec,
-    rows: &dyn Rows,
-    frame: &Frame,
-    descent: &Descent,
-    steps: &[Step],
-) -> Result<Vec<f64>> {
-    let (spectrum, mut deviations) = (&descent.spectrum, descent.deviations.clone());
-    let (top, variance) = (spectrum.vectors.slice(s![..1, ..]), spectrum.values[0]);
-    let seen = rows.project(exec, frame, top)?;
-    raise_deviations(
-        &mut deviations,
-        &seen.coordinates,
-        &top.dot(&spectrum.mean),
-        &Array1::ones(1),
-        variance,
-    );
-    let mut scores: Vec<_> = deviations.into_iter().map(f64::from).collect();
-    for step in steps.iter().filter(|step| step.reason != Reason::Spectral) {
-        for &i in &step.rows {
-            // `min` turns NaN into infinity.
-            scores[i] = (f64::from(seen.squared_norms[i]) / variance)
-                .sqrt()
-                .min(f64::INFINITY);
-        }
-    }
-    Ok(scores)
 }

@@ -37,6 +37,12 @@ impl Pass<'_> {
     }
 
     fn accumulate_tile<P: Real>(&self, tile: &Block, coefficients: ArrayView2<f64>) -> Panel<P> {
+        if let Some(z) = self.lone_column(tile) {
+            return super::column::accumulate(
+                z.row(0),
+                coefficients.slice(s![.., tile.rows.clone()]),
+            );
+        }
         let m = coefficients.nrows();
         let mut factors = Panel::flat(m, tile.rows.len());
         let mut wanted = vec![false; tile.rows.len()];

@@ -5,6 +5,7 @@
 //! results do not depend on the number of threads.
 
 mod accumulate;
+mod column;
 mod gather;
 mod project;
 mod projector;

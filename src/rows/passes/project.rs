@@ -46,6 +46,9 @@ impl Pass<'_> {
 
     /// One line per direction, and a last one of squared norms.
     fn project_tile<P: Real>(&self, tile: &Block, directions: ArrayView2<f64>) -> Panel<P> {
+        if let Some(z) = self.lone_column(tile) {
+            return super::column::project(z.row(0), directions);
+        }
         let k = directions.nrows();
         let work = Projector::<P>::work(k, tile.columns.len());
         let projector = Projector::new(self.set, directions, &tile.columns);

@@ -1,0 +1,115 @@
+//! From a group's measures to the odds that it should go.
+
+use super::constants::{CLEAR_VALLEY, NATS, ROUND_NOISE};
+use super::fitted::{CALIBRATION, CONSTANTS, SIGNS, WEIGHTS};
+use super::lanes::{ln, row, sums};
+use super::measures::Measures;
+use super::prepare::Sample;
+use super::projection::Projection;
+use super::rule::Losses;
+use crate::error::Result;
+
+/// Gives each group the log-odds that removing it does less harm than keeping it.
+pub trait Judge: Sync {
+    fn odds(&self, measures: &[Measures]) -> Result<Vec<f32>>;
+
+    /// Shows the groups of one look to whoever fits the rule.
+    fn observe(
+        &self,
+        _weights: &[f32],
+        _measures: &[Measures],
+        _losses: &dyn Fn(usize) -> Losses,
+    ) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The rule of `fitted.rs`: the strongest sign that a group is foreign, against the best excuse.
+pub struct Fitted;
+
+impl Judge for Fitted {
+    fn odds(&self, measures: &[Measures]) -> Result<Vec<f32>> {
+        let odds = |measures: &Measures| {
+            let mut parts = CONSTANTS;
+            for (value, (_, weights)) in measures.values().into_iter().zip(WEIGHTS) {
+                parts
+                    .iter_mut()
+                    .zip(weights)
+                    .for_each(|(part, weight)| *part += weight * value);
+            }
+            let (signs, excuses) = parts.split_at(SIGNS);
+            let smooth = measures.discreteness < 0.25;
+            let can_tell = smooth && measures.few_rows == 0.0 && measures.columns > 2.0;
+            let round = if can_tell { measures.roundness } else { 0.0 };
+            let odds = soft_maximum(signs) - soft_maximum(excuses) + ROUND_NOISE * round;
+            if is_native(measures) {
+                odds.min(-NATS)
+            } else {
+                odds
+            }
+        };
+        Ok(measures.iter().map(odds).collect())
+    }
+}
+
+/// What no fit may overrule: the trusted rows hold their share of the group, or, with nothing told,
+/// it ends without a gap in three columns or fewer, where any tail does the same.
+fn is_native(measures: &Measures) -> bool {
+    let untold = measures.budget == 0.0 && measures.trusted_mean <= 0.0;
+    let gapless = measures.few_columns > 0.5 && measures.valley < CLEAR_VALLEY;
+    measures.untrusted < -NATS || (untold && gapless)
+}
+
+fn soft_maximum(values: &[f32]) -> f32 {
+    let most = values.iter().copied().fold(f32::MIN, f32::max);
+    most + ln(values.iter().map(|value| (value - most).exp()).sum())
+}
+
+/// The chance that most of a group with these log-odds is bad.
+pub fn confidence(odds: f32) -> f32 {
+    let (slope, constant) = CALIBRATION;
+    1.0 / (1.0 + (-slope * odds - constant).exp())
+}
+
+/// Whether the mean of the trusted rows is farther from that of the kept rows than chance allows
+/// (Laurent and Massart's bound for Gaussian rows).
+pub fn reference_disagrees(sample: &Sample, view: Option<&Projection>) -> bool {
+    if sample.trusted.is_empty() {
+        return false;
+    }
+    let ([means, squares, ..], count) = (&sample.powers, sample.trusted.len() as f32);
+    let trace = sums(means, squares, |mean, square| {
+        [(square - mean * mean).max(0.0)]
+    })[0]
+        + sample.largest_step.powi(2);
+    // One cell from a long tail is no disagreement.
+    let offset = |j: usize| {
+        let reach = NATS
+            * (squares[j] - means[j].powi(2))
+                .max(trace / means.len() as f32)
+                .sqrt()
+                .max(f32::MIN_POSITIVE);
+        sample
+            .trusted
+            .clone()
+            .map(|i| (row(&sample.cells, i)[j] - means[j]).clamp(-reach, reach))
+            .sum::<f32>()
+            / count
+    };
+    let squared: f32 = (0..means.len()).map(|j| offset(j).powi(2)).sum();
+    let top = view.map_or(0.0, Projection::top_variance).min(trace);
+    let bound = trace + 2.0 * (NATS * top * trace).sqrt() + 2.0 * NATS * top;
+    squared > bound * (1.0 / count + 1.0 / sample.mass())
+        || (trace == 0.0 && sample.trusted.clone().any(|i| sample.norms[i] > 0.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_rule_was_fitted_to_these_measures() {
+        let names: Vec<_> = WEIGHTS.iter().map(|(name, _)| *name).collect();
+        assert_eq!(names, Measures::NAMES);
+    }
+}
