@@ -38,7 +38,7 @@ def figures(estimator: Callable[..., np.ndarray] = robust_mean) -> dict[str, flo
     """Geometric means of the error over the oracle's: by family, by fault and by what is told."""
     logs = defaultdict(list)
     for i, family in enumerate(FAMILIES):
-        turns = [(None, turn) for turn in range(2 * len(SHAPES))]
+        turns: list[tuple[str | None, int]] = [(None, turn) for turn in range(2 * len(SHAPES))]
         turns += [(fault, i + j + k) for j, fault in enumerate(FAULTS) for k in (0, 2)]
         for fault, turn in turns:
             case = _case(family, fault, turn)

@@ -43,7 +43,7 @@ def counts(rng: Generator, n: int, d: int) -> np.ndarray:
 
 def one_hot(rng: Generator, n: int, d: int) -> np.ndarray:
     """Categories, beside a few measurements."""
-    X, size = np.zeros((n, d)), rng.integers(2, 40)
+    X, size = np.zeros((n, d)), int(rng.integers(2, 40))
     for first in range(0, d, size):
         width = min(size, d - first)
         X[np.arange(n), first + rng.choice(width, n, p=rng.dirichlet(np.full(width, 2)))] = 1

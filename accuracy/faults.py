@@ -22,7 +22,7 @@ def _directions(rng: Generator, k: int, d: int) -> np.ndarray:
 
 def _sigma_along(rng: Generator, C: np.ndarray, widest: float) -> np.ndarray:
     """A step of the largest standard deviation; along its own direction with chance `widest`."""
-    top, rows = rng.standard_normal(C.shape[1]), C[:1000]
+    top, rows = _directions(rng, 1, C.shape[1])[0], C[:1000]
     for _ in range(12):
         top = rows.T @ (rows @ top)
         top /= np.linalg.norm(top) or 1
@@ -126,7 +126,7 @@ def two_kinds(rng: Generator, C: np.ndarray, m: int) -> np.ndarray:
     return rows * C.std()
 
 
-PLAIN = {fault.__name__: fault for fault in (gross, stuck, discordant)}
-SUBTLE = {fault.__name__: fault for fault in (moved, static, shell, copies, spam)}
-CUNNING = {fault.__name__: fault for fault in (nudged, fan, ramp, decoys, two_kinds)}
+PLAIN: dict[str, Fault] = {fault.__name__: fault for fault in (gross, stuck, discordant)}
+SUBTLE: dict[str, Fault] = {fault.__name__: fault for fault in (moved, static, shell, copies, spam)}
+CUNNING: dict[str, Fault] = {fault.__name__: fault for fault in (nudged, fan, ramp, decoys, two_kinds)}
 FAULTS: dict[str, Fault] = PLAIN | SUBTLE | CUNNING

@@ -45,7 +45,7 @@ INCRIMINATING = (
 )
 EXONERATING = ("discreteness", "ties", "rival", "clustered", "over_budget", "few_columns")
 #: How much a look counts, by its table and its kind. Set by trial, clean tables first.
-IMPORTANCE = {
+IMPORTANCE: dict[str, dict[str, float]] = {
     "real": {"clean": 1, "natural": 3, "planted": 1.2},
     "lifelike": {"clean": 4, "planted": 1},
     "round": {"clean": 3, "planted": 8},
