@@ -128,5 +128,7 @@ def two_kinds(rng: Generator, C: np.ndarray, m: int) -> np.ndarray:
 
 PLAIN: dict[str, Fault] = {fault.__name__: fault for fault in (gross, stuck, discordant)}
 SUBTLE: dict[str, Fault] = {fault.__name__: fault for fault in (moved, static, shell, copies, spam)}
-CUNNING: dict[str, Fault] = {fault.__name__: fault for fault in (nudged, fan, ramp, decoys, two_kinds)}
+CUNNING: dict[str, Fault] = {
+    fault.__name__: fault for fault in (nudged, fan, ramp, decoys, two_kinds)
+}
 FAULTS: dict[str, Fault] = PLAIN | SUBTLE | CUNNING

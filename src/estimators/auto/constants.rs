@@ -71,8 +71,9 @@ pub const BEYOND_DOUBT: f32 = 2.0;
 /// Added to the log-odds where the body is smooth, round noise in 8 columns or more. Real tables
 /// are not, so this costs them nothing. At 4, overlapping groups go and Gaussian tables stay whole.
 pub const ROUND_NOISE: f32 = 4.0;
-/// A soft edge takes nothing from rows that would lose less: the loss at three deviations is less.
-pub const NEGLIGIBLE_LOSS: f32 = 2e-3;
+/// Taken from them elsewhere, if the group ends without a gap and nothing was told. At 1.5, clean
+/// and corrupted real tables both gain.
+pub const LIKE_A_TAIL: f32 = 1.5;
 /// Groups may take this many times `eps`, since a cut through an overlap takes clean rows too.
 pub const BUDGET: f64 = 1.5;
 /// Rows that the sample missed go if they are this many times farther out than the row before.

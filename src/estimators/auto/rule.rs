@@ -2,13 +2,14 @@
 
 use ndarray::{Array1, Array2};
 
-use super::constants::NEGLIGIBLE_LOSS;
 use super::histogram::{Cut, Histogram};
 use super::lanes::{change, ln};
 
 /// The rows of a table or a sample, in ascending order, each with the share of weight it loses.
 pub type Losses = Vec<(usize, f32)>;
 
+/// Losses this near 0 or 1 are rounded, so that most rows are kept or removed whole.
+const NEGLIGIBLE_LOSS: f32 = 2e-3;
 /// Rounds of expectation-maximisation.
 const ROUNDS: usize = 40;
 

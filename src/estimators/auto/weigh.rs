@@ -1,6 +1,6 @@
 //! From a group's measures to the odds that it should go.
 
-use super::constants::{CLEAR_VALLEY, NATS, ROUND_NOISE};
+use super::constants::{CLEAR_VALLEY, LIKE_A_TAIL, NATS, ROUND_NOISE};
 use super::fitted::{CALIBRATION, CONSTANTS, SIGNS, WEIGHTS};
 use super::lanes::{ln, row, sums};
 use super::measures::Measures;
@@ -38,26 +38,24 @@ impl Judge for Fitted {
                     .for_each(|(part, weight)| *part += weight * value);
             }
             let (signs, excuses) = parts.split_at(SIGNS);
-            let smooth = measures.discreteness < 0.25;
-            let can_tell = smooth && measures.few_rows == 0.0 && measures.columns > 2.0;
-            let round = if can_tell { measures.roundness } else { 0.0 };
-            let odds = soft_maximum(signs) - soft_maximum(excuses) + ROUND_NOISE * round;
-            if is_native(measures) {
-                odds.min(-NATS)
-            } else {
-                odds
-            }
+            amended(soft_maximum(signs) - soft_maximum(excuses), measures)
         };
         Ok(measures.iter().map(odds).collect())
     }
 }
 
-/// What no fit may overrule: the trusted rows hold their share of the group, or, with nothing told,
-/// it ends without a gap in three columns or fewer, where any tail does the same.
-fn is_native(measures: &Measures) -> bool {
-    let untold = measures.budget == 0.0 && measures.trusted_mean <= 0.0;
-    let gapless = measures.few_columns > 0.5 && measures.valley < CLEAR_VALLEY;
-    measures.untrusted < -NATS || (untold && gapless)
+/// What the fitted cases hold too seldom to teach, or no fit may overrule.
+fn amended(odds: f32, measures: &Measures) -> f32 {
+    let told = measures.budget > 0.0 || measures.trusted_mean > 0.0;
+    let like_a_tail = !told && measures.valley < CLEAR_VALLEY;
+    // The trusted rows hold their share of it, or three columns or fewer cannot tell it from a tail.
+    if measures.untrusted < -NATS || (like_a_tail && measures.few_columns > 0.5) {
+        return odds.min(-NATS);
+    }
+    let can_tell =
+        measures.discreteness < 0.25 && measures.few_rows == 0.0 && measures.columns > 2.0;
+    let round = f32::from(can_tell) * measures.roundness;
+    odds + ROUND_NOISE * round - LIKE_A_TAIL * f32::from(like_a_tail) * (1.0 - round)
 }
 
 fn soft_maximum(values: &[f32]) -> f32 {
