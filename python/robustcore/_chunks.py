@@ -58,8 +58,8 @@ class Chunks(ABC):
             self._slab = (rows, first, cells)
         return cells[:, start - first : stop - first]
 
-    def gather_framed(self, frame: Frame, rows: np.ndarray) -> np.ndarray:
-        return self._sample(_gather_framed, frame, rows, np.empty((0, self.table.d), np.float32))
+    def gather_folded(self, frame: Frame, rows: np.ndarray, width: int) -> np.ndarray:
+        return self._sample(_gather_folded, (frame, width), rows, np.empty((0, width), np.float32))
 
     def project(self, frame: Frame, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         results = self.each(_project, (frame, directions, self.threads), self._every_chunk())
@@ -126,9 +126,15 @@ def _gather(chunk: np.ndarray, columns: slice, rows: np.ndarray) -> tuple:
     return (chunk[rows, columns],)
 
 
-def _gather_framed(chunk: np.ndarray, frame: Frame, rows: np.ndarray) -> tuple:
+def _gather_folded(chunk: np.ndarray, shared: tuple[Frame, int], rows: np.ndarray) -> tuple:
+    (centre, gain), width = shared
+    folded = np.zeros((len(rows), width), np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
-        return (((chunk[rows] - frame[0]) * frame[1]).astype(np.float32),)
+        for first in range(0, len(centre), width):
+            band = slice(first, first + width)
+            cells = ((chunk[rows, band] - centre[band]) * gain[band]).astype(np.float32)
+            folded[:, : cells.shape[1]] += cells
+    return (folded,)
 
 
 def _project(chunk: np.ndarray, shared: tuple, _: None) -> tuple:

@@ -101,12 +101,18 @@ impl Rows for Remote {
         })?)
     }
 
-    fn gather_framed(&self, _: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>> {
+    fn gather_folded(
+        &self,
+        _: &Exec,
+        frame: &Frame,
+        rows: &[usize],
+        width: usize,
+    ) -> Result<Array2<f32>> {
         Ok(Python::attach(|py| {
             matrix(self.call(
                 py,
-                "gather_framed",
-                (frame_arrays(py, frame), rows.to_pyarray(py)),
+                "gather_folded",
+                (frame_arrays(py, frame), rows.to_pyarray(py), width),
             )?)
         })?)
     }

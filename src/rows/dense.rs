@@ -78,10 +78,6 @@ impl<T: Element> Rows for Dense<'_, T> {
         passes::gather(exec, &self.view, rows, columns)
     }
 
-    fn gather_framed(&self, exec: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>> {
-        self.gather_folded(exec, frame, rows, self.view.ncols())
-    }
-
     fn gather_folded(
         &self,
         exec: &Exec,

@@ -21,9 +21,6 @@ pub use element::Element;
 pub use kernels::InstructionSet;
 pub use sparse::Sparse;
 
-/// Fetched at a time from a table that is folded here: 64 MiB.
-const GATHERED_CELLS: usize = 1 << 23;
-
 /// The coordinates in which a pass sees a row: `z = (x - centre) * gain`, column by column.
 ///
 /// Callers pick a frame in which the rows that matter are of moderate size, so that products
@@ -107,32 +104,18 @@ pub trait Rows: Sync {
     ) -> Result<Array2<f64>>;
 
     /// `z` for the given rows, which are in ascending order: a sample to search in memory.
-    fn gather_framed(&self, exec: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>>;
+    fn gather_framed(&self, exec: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>> {
+        self.gather_folded(exec, frame, rows, self.shape().1)
+    }
 
-    /// `gather_framed`, with column `j` added to column `j % width`.
+    /// The same, with column `j` added to column `j % width`. `width` is at most `d`.
     fn gather_folded(
         &self,
         exec: &Exec,
         frame: &Frame,
         rows: &[usize],
         width: usize,
-    ) -> Result<Array2<f32>> {
-        let d = self.shape().1;
-        if d <= width {
-            return self.gather_framed(exec, frame, rows);
-        }
-        let mut folded = output::zeros((rows.len(), width))?;
-        let band = (GATHERED_CELLS / rows.len().max(1)).max(width);
-        for first in (0..d).step_by(band) {
-            let cells = self.gather(exec, rows, first..d.min(first + band))?;
-            for (mut sums, cells) in folded.rows_mut().into_iter().zip(cells.rows()) {
-                for (j, x) in (first..).zip(cells) {
-                    sums[j % width] += ((x - frame.centre[j]) * frame.gain[j]) as f32;
-                }
-            }
-        }
-        Ok(folded)
-    }
+    ) -> Result<Array2<f32>>;
 
     /// Consecutive parts that fit in the cache, each after the position of its first row.
     /// None if the table is better passed over whole.

@@ -203,10 +203,6 @@ impl<T: Element> Rows for Sparse<'_, T> {
         Ok(cells)
     }
 
-    fn gather_framed(&self, exec: &Exec, frame: &Frame, rows: &[usize]) -> Result<Array2<f32>> {
-        self.gather_folded(exec, frame, rows, self.width)
-    }
-
     fn gather_folded(
         &self,
         exec: &Exec,

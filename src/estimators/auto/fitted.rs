@@ -48,4 +48,4 @@ pub const WEIGHTS: &[(&str, [f32; 9])] = &[
 #[rustfmt::skip]
 pub const CONSTANTS: [f32; 9] = [-10.10,   1.01,  -2.30,   0.85,  -4.98,  -2.27,  -3.82,   1.78,   6.63];
 /// The slope and constant that turn log-odds into those of a mostly bad group.
-pub const CALIBRATION: (f32, f32) = (0.504, -0.252);
+pub const CALIBRATION: (f32, f32) = (0.421, -0.502);
