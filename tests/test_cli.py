@@ -182,6 +182,12 @@ def test_an_unclear_file_is_refused_with_its_cause(refusal, words, content):
     assert words in refusal("mean", saved(content))
 
 
+@pytest.mark.parametrize("options", [[], ["--delimiter", " "]])
+def test_what_numpy_saves_keeps_its_names(output, options):
+    np.savetxt("t.txt", X, header="mass tilt age")
+    assert output("mean", "t.txt", "--json", *options)["mean"] == pytest.approx(MEAN)
+
+
 def test_the_decimal_mark_can_be_stated(output):
     saved("a;b\n1,250;5\n2,250;6\n")
     for mark, mean in [("comma", 1.75), ("point", 1750)]:

@@ -148,3 +148,24 @@ def test_bad_labels_are_refused_by_name(by, error, cause):
 def test_a_polars_groupby_is_shown_the_way():
     with pytest.raises(TypeError, match="by="):
         robust_mean(pl.DataFrame({"k": [1], "x": [2.0]}).group_by("k"))
+
+
+@pytest.mark.parametrize("name", ["by", "sample_weight"])
+def test_a_series_in_another_order_than_the_rows_is_refused(name):
+    frame = pd.DataFrame({"v": [1.0, 2, 3, 4, 5, 6], "k": [1, 1, 1, 2, 2, 2]})
+    turned = frame[["v"]].iloc[::-1]
+    with pytest.raises(ValueError, match=f"{name} and the rows of X differ in their labels"):
+        robust_mean(turned, **{name: frame.k})
+    found = robust_mean(turned, **{name: frame.k.reindex(turned.index)})
+    assert_allclose(np.ravel(found), [2, 5] if name == "by" else [4])
+
+
+def test_a_nan_among_listed_words_is_no_label():
+    with pytest.warns(RuntimeWarning, match="left out 2 of 4 rows"):
+        assert robust_mean([1.0, 7, 3, 9], by=["a", np.nan] * 2).tolist() == [2]
+
+
+def test_a_resampler_is_pointed_to_the_grouper():
+    frame = pd.DataFrame({"v": [1.0, 2]}, pd.date_range("2020", periods=2))
+    with pytest.raises(TypeError, match="Grouper"):
+        robust_mean(frame.resample("D"))

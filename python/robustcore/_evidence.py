@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._arrays import Axis, Table, arrange, warn
+from robustcore._arrays import Axis, Table, arrange, row_axes, warn
 from robustcore._checks import Floats, _is_instance, is_sparse, real_array
 
 FEWEST_TRUSTED = 5
@@ -20,6 +20,20 @@ def per_row(values: np.ndarray, table: Table, name: str) -> np.ndarray:
             f"{name} must have one entry for each row, in shape {shape}, but has {values.shape}"
         )
     return values.ravel()
+
+
+def require_aligned(values: Any, X: Any, axis: Axis, name: str) -> None:
+    """Refuse a Series whose labels say that it is not in the order of the rows of `X`."""
+    if _is_instance(values, "pandas", "Series") and _is_instance(
+        X, "pandas", "DataFrame", "Series"
+    ):
+        axes = row_axes(axis, X.ndim)
+        rows = X.axes[axes[0]] if len(axes) == 1 else ()
+        if len(values) == len(rows) and not values.index.equals(rows):
+            raise ValueError(
+                f"{name} and the rows of X differ in their labels; reindex {name}, or pass "
+                f"{name}.to_numpy() to pair them by position"
+            )
 
 
 def sample_weights(sample_weight: Any, table: Table) -> Floats | None:

@@ -37,6 +37,8 @@ class Groups:
 
 
 def is_groupby(X: object) -> bool:
+    if _is_instance(X, "pandas.api.typing", "Resampler"):
+        raise TypeError("X cannot be a resampler; pass frame.groupby(pandas.Grouper(freq=...))")
     return _is_instance(X, "pandas.api.typing", "DataFrameGroupBy", "SeriesGroupBy")
 
 
@@ -76,6 +78,9 @@ def _factorised(by: Any, table: Table) -> tuple[NDArray[np.intp], np.ndarray]:
     if isinstance(by, str):
         raise TypeError(f"by must hold a label for each row, not a name; try X.groupby({by!r})")
     given = per_row(np.asarray(by), table, "by")
+    if given.dtype.kind == "U" and isinstance(by, list | tuple) and "nan" in given:
+        # NumPy turns a NaN among words into a word.
+        given = np.asarray(by, dtype=object).ravel()
     of_rows = np.full(table.n, -1, np.intp)
     try:
         known = (given == given) & ~np.ravel(np.ma.getmask(by))

@@ -21,7 +21,7 @@ from robustcore._arrays import (
 )
 from robustcore._checks import Floats, choice, flag, integer, is_sparse, number
 from robustcore._chunks import Chunks, StreamedChunks
-from robustcore._evidence import sample_weights, trusted_rows
+from robustcore._evidence import require_aligned, sample_weights, trusted_rows
 from robustcore._groups import Groups, from_groupby, from_labels, is_groupby
 from robustcore._threads import thread_count
 
@@ -88,6 +88,9 @@ class Run:
         if self.method != "auto":
             _refuse(sample_weight is not None, "sample_weight", f"method={self.method!r}")
             _refuse(reference is not None, "reference", f"method={self.method!r}")
+        if type(X) is not np.ndarray:
+            require_aligned(sample_weight, X, axis, "sample_weight")
+            require_aligned(by, X, axis, "by")
 
         table, rows = self._rows(X, axis, grouped)
         weights = None if sample_weight is None else sample_weights(sample_weight, table)

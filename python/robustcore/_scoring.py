@@ -109,6 +109,7 @@ def score_new_rows(scoring: Scoring | None, X: Any) -> Floats:
         raise ValueError(
             f"X must hold rows of shape {scoring.row_shape} along axis {scoring.axis}, as the "
             f"fitted table did, but has shape {X.shape}"
+            + ("; pass a table of one row" if lone_row else "")
         )
     return rows.map(partial(scoring.rule.scores, threads=scoring.threads))
 

@@ -78,6 +78,9 @@ class Layout:
         if k:
             self.notes.append(f"rows above the header, ignored: {k}")
         header, self.rows = self.cells.row(self.rows[k]), self.rows[k + 1 :]
+        # `numpy.savetxt` puts "# " before its header, and a space splits that off as a name.
+        if header[0] == "#" and (self.cells.kinds[self.rows, -1] == Kind.BLANK).all():
+            header = [*header[1:], ""] if self.cells.delimiter == " " else header
         return [" ".join(name.split()) for name in header]
 
     def _find_header(self) -> int | None:

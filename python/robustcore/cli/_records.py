@@ -39,6 +39,9 @@ def delimiter(lines: list[str], skip: int, stated: str | None, decimal: str | No
         if " " in text and _NUMERAL.fullmatch(text) and not in_numbers(best):
             problem = "could be one number or several; pass --delimiter ' ' or --delimiter ';'"
             raise ValueError(f"line {k}: {text!r} {problem}")
+    spaced = (cells for cells in map(str.split, sample) if len(cells) > 1)
+    if not in_numbers(best) and any(all(map(_NUMERAL.fullmatch, cells)) for cells in spaced):
+        return " "
     return best
 
 
