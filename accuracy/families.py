@@ -27,7 +27,7 @@ def lognormal(rng: Generator, n: int, d: int) -> np.ndarray:
 def zero_inflated(rng: Generator, n: int, d: int) -> np.ndarray:
     """Amounts that are often zero, and often so together."""
     present = _correlated(rng, n, d) > rng.uniform(-0.5, 1.5) + 0.3 * rng.standard_normal(d)
-    return present * rng.gamma(rng.choice([0.7, 1, 2, 5]), size=(n, d))
+    return present * rng.gamma(rng.choice([0.4, 0.7, 1, 2, 5, 20]), size=(n, d))
 
 
 def ratings(rng: Generator, n: int, d: int) -> np.ndarray:

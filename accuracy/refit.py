@@ -22,13 +22,16 @@ from accuracy.rule import Rule, calibrate, choices, fit
 from robustcore._robustcore import MEASURES
 
 FITTED = Path(__file__).parents[1] / "src/estimators/auto/fitted.rs"
-#: Where a fresh fit starts: a gap, a long way out, a crowd, a spike in round noise, a stuck sensor.
+#: Where a fresh fit starts: a gap, a long way out, a crowd, a spike in round noise, a stuck sensor,
+#: cells that the columns never hold, and noise.
 SIGNS = (
     ({"log_valley": 2, "separation": 1}, -2),
     ({"is_far": 2, "over_radius": 2, "wider": 1}, -4),
     ({"is_tight": 2, "tighter": 1, "log_valley": 1}, -3),
     ({"spike": 15, "beyond_gaussian": 8}, -4),
-    ({"log_valley": 2, "narrowness": 2, "discreteness": -3, "concentration": 1}, -3),
+    ({"log_valley": 2, "stuck": 3}, -4),
+    ({"off_grid": 3, "outside_near": 4, "log_valley": 1}, -3),
+    ({"wider": 3, "off_grid": 1, "log_valley": 1}, -3),
 )
 #: And why it may be native: a long tail, other clusters like it, a natural jump, too few rows.
 EXCUSES = (
@@ -39,8 +42,8 @@ EXCUSES = (
 )
 #: Whatever the tables teach, a group that is farther out or more clearly apart is never safer.
 INCRIMINATING = (
-    *("separation", "valley", "log_valley", "narrowness", "offset_separation", "over_widest"),
-    *("over_radius", "lift", "roundness", "spike", "beyond_gaussian"),
+    *("separation", "valley", "log_valley", "offset_separation", "over_widest"),
+    *("over_radius", "beyond_column", "stuck", "off_grid", "outside", "lift", "roundness", "spike", "beyond_gaussian"),
     *("budget", "fits_budget", "untrusted", "trusted_mean"),
 )
 EXONERATING = ("discreteness", "ties", "rival", "clustered", "over_budget", "few_columns")
@@ -77,8 +80,8 @@ def gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
     looks = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        if sources and seed % 2:
-            drawn = [lessons.real(rng, sources[seed // 2 % len(sources)])]
+        if sources and seed % 4:
+            drawn = [lessons.real(rng, sources[rng.integers(len(sources))])]
         else:
             # Tiny tables cost next to nothing, and chance plays the most tricks on them.
             sizes = [(4, 100) if rng.random() < 0.25 else (100, 8000), (4, 12)]

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import minimize
 from scipy.special import expit
 
 from accuracy.lessons import Look
 
 #: The penalty on squared weights, with measures in standard deviations.
-RIDGE = 1e-5
+RIDGE = 1e-4
 #: The part of the loss that asks for the right sign on every group, not only the right choice.
 EVERY_GROUP = 0.2
-STEPS = 600
+#: Adam's passes over the looks, the looks in a batch, and its first step.
+EPOCHS, BATCH, RATE = 40, 400, 0.03
 
 
 @dataclass(frozen=True)
@@ -33,59 +34,67 @@ class _Loss:
     """In each look one group goes, or none, by a softmax of the odds. The loss grows with the
     expected regret, and is the weighted logistic loss where there is only one group."""
 
-    def __init__(self, looks: list[Look], importance: np.ndarray, signs: int) -> None:
-        self.signs = signs
+    def __init__(
+        self, looks: list[Look], terms: np.ndarray, importance: np.ndarray, signs: int
+    ) -> None:
+        self.signs, self.terms = signs, terms
         sizes = np.array([len(look.gains) for look in looks])
         self.starts, self.owner = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(looks)), sizes)
-        measures = np.vstack([look.measures for look in looks])
-        self.centre, self.unit = measures.mean(axis=0), measures.std(axis=0) + 1e-3
-        standard = (measures - self.centre) / self.unit
-        self.terms = np.vstack([standard.T, np.ones(len(standard))]).astype("f4")
         gains = np.concatenate([look.gains for look in looks])
         best = np.maximum(np.maximum.reduceat(gains, self.starts), 0)
         worst = np.minimum(np.minimum.reduceat(gains, self.starts), 0)
-        span, importance = best - worst + 1e-6, importance / importance.sum()
+        span = best - worst + 1e-6
         self.stake = span * importance
         self.rewards = (gains - worst[self.owner]) / span[self.owner] + 1e-4
         self.reward_of_none = -worst / span + 1e-4
         self.pays = np.sign(gains)
         self.costs = EVERY_GROUP * np.abs(gains) * (importance / sizes)[self.owner]
 
-    def __call__(self, flat: np.ndarray) -> tuple[float, np.ndarray]:
-        weights = flat.reshape(-1, len(self.terms))
+    def gradient(self, weights: np.ndarray) -> np.ndarray:
         parts = np.exp(np.clip(weights.astype("f4") @ self.terms, -60, 60))
         signs, excuses = np.split(parts, [self.signs])
         for_it, against_it = signs.sum(axis=0), excuses.sum(axis=0)
         odds = for_it.astype(float) / against_it
         total = 1 + np.add.reduceat(odds, self.starts)
         reward = self.reward_of_none + np.add.reduceat(odds * self.rewards, self.starts)
-        loss = self.stake @ np.log(total / reward)
         slope = odds * (
             (self.stake / total)[self.owner] - self.rewards * (self.stake / reward)[self.owner]
         )
         wrong = np.where(self.pays > 0, 1 / odds, odds)
-        loss += self.costs @ np.log1p(wrong)
         slope -= self.costs * self.pays * wrong / (1 + wrong)
         signs /= for_it
         excuses /= -against_it
         gradient = ((parts * slope.astype("f4")) @ self.terms.T).astype(float)
         gradient[:, :-1] += 2 * RIDGE * weights[:, :-1]
-        return loss + RIDGE * (weights[:, :-1] ** 2).sum(), gradient.ravel()
+        return gradient
 
 
-def fit(looks: list[Look], importance: np.ndarray, start: Rule, trends: np.ndarray) -> Rule:
+def fit(looks: list[Look], importance: np.ndarray, start: Rule, trends: np.ndarray, seed: int = 0) -> Rule:
     """The rule of least regret near `start`, whose odds never fall with a measure whose trend is 1,
     and never rise with one whose trend is -1."""
-    loss = _Loss(looks, importance, start.signs)
+    measures = np.vstack([look.measures for look in looks])
+    centre, unit = measures.mean(axis=0), measures.std(axis=0) + 1e-3
+    rng, batches = np.random.default_rng(seed), []
+    for chosen in np.array_split(rng.permutation(len(looks)), len(looks) // BATCH + 1):
+        some = [looks[i] for i in chosen]
+        standard = (np.vstack([look.measures for look in some]) - centre) / unit
+        terms = np.vstack([standard.T, np.ones(len(standard))]).astype("f4")
+        shares = importance[chosen] / importance.mean() / len(chosen)
+        batches.append(_Loss(some, terms, shares, start.signs))
+
     slopes, constants = start.weights[:, :-1], start.weights[:, -1]
-    standard = np.column_stack([slopes * loss.unit, constants + slopes @ loss.centre])
-    sides = np.where(np.arange(len(standard)) < start.signs, 1, -1)
-    allowed = np.outer(sides, np.r_[trends, 0]).ravel()
-    bounds = Bounds(np.where(allowed > 0, 0, -np.inf), np.where(allowed < 0, 0, np.inf))
-    found = minimize(loss, standard.ravel(), jac=True, bounds=bounds, options={"maxiter": STEPS})
-    standard = found.x.reshape(standard.shape)
-    slopes = standard[:, :-1] / loss.unit
-    return Rule(np.column_stack([slopes, standard[:, -1] - slopes @ loss.centre]), start.signs)
+    weights = np.column_stack([slopes * unit, constants + slopes @ centre])
+    allowed = np.outer(np.where(np.arange(len(weights)) < start.signs, 1, -1), np.r_[trends, 0])
+    order = np.concatenate([rng.permutation(len(batches)) for _ in range(EPOCHS)])
+    drift, square = np.zeros((2, *weights.shape))
+    for step, batch in enumerate(order, 1):
+        gradient = batches[batch].gradient(weights)
+        drift += 0.1 * (gradient - drift)
+        square += max(0.002, 1 / step) * (gradient**2 - square)
+        weights -= RATE * (1 - step / len(order)) * drift / (np.sqrt(square) + 1e-4)
+        weights[weights * allowed < 0] = 0
+    slopes = weights[:, :-1] / unit
+    return Rule(np.column_stack([slopes, weights[:, -1] - slopes @ centre]), start.signs)
 
 
 def choices(rule: Rule, looks: list[Look]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -112,12 +112,15 @@ fn choose_units(
     for j in (0..kinds.len()).filter(|&j| !vouches(kinds[j])) {
         let alone = if centre[j] == 0.0 { APART.powi(3) } else { 0.0 };
         let plausible = yardstick.unwrap_or(alone).max(centre[j].abs()).max(1.0);
-        if spreads[j] > APART * plausible {
+        // A set point gives the column a scale of its own, which a column of zeros lacks.
+        let set_point = kinds[j] == Kind::TwoValued && centre[j] != 0.0;
+        if spreads[j] > if set_point { APART.sqrt() } else { APART } * plausible {
             spreads[j] = 0.0;
             jumping.push(j);
         }
     }
 
+    let tied = (0..kinds.len()).any(|j| kinds[j] != Kind::Smooth && spreads[j] > 0.0);
     let all = if wide && !vouched.is_empty() {
         vouched
     } else {
@@ -150,7 +153,7 @@ fn choose_units(
         },
         shared: alike,
         unit: length.recip() as f32,
-        tied: kinds.iter().any(|&kind| kind != Kind::Smooth),
+        tied,
         jumping,
     }
 }
@@ -200,7 +203,7 @@ impl Reader<'_> {
             }
         } else if drawn.len() < self.sample.len() {
             // Few rows may not show what a mostly constant column can hold.
-            let unknown = |column: &Column| column.kind == Kind::TwoValued;
+            let unknown = |column: &Column| column.kind >= Kind::Tied;
             for (i, part) in found.chunks_mut(LANES).enumerate() {
                 let start = columns.start + i * LANES;
                 if part.iter().any(unknown) {
@@ -262,7 +265,8 @@ impl Column {
         let [least, median, most] = [0, 1, 2].map(|place| at(&distances, place));
         // Copies of a stuck value may outnumber the other cells that differ from the centre.
         distances.dedup();
-        self.spread = median.min(at(&distances, 1)).max(FINEST_UNIT * most);
+        let usual = median.min(at(&distances, 1));
+        self.spread = usual.max((FINEST_UNIT * most).min(APART * usual));
         self.kind = match tied {
             true if one_sided && most / 2.0 <= least * (1.0 - 1e-9) => Kind::TwoValued,
             true => Kind::Tied,

@@ -8,14 +8,13 @@ use super::lanes::{dot, ln, map, row, row_mut, sums, update};
 use super::measures::Measures;
 use super::propose::{Group, Lead, Search, largest};
 use super::rule::Line;
+use super::support::{Carrier, Rows};
 use crate::error::Result;
 use crate::estimators::fit::Reason;
 use crate::linalg::dense::matmul;
 
 /// The principal axes along which the body's shape is read.
 const SHAPE_AXES: usize = 6;
-/// The rows among which ties are counted.
-const TIE_ROWS: usize = 256;
 
 pub struct Measured {
     pub group: Group,
@@ -57,6 +56,10 @@ impl Terms {
 
 fn log(x: f32, low: f32, high: f32) -> f32 {
     ln(if x > low { x.min(high) } else { low })
+}
+
+fn within(x: f32, most: f32) -> f32 {
+    if x.is_nan() { 0.0 } else { x.clamp(-most, most) }
 }
 
 pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec<Measured>> {
@@ -119,12 +122,9 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
             own / (size - own).max(own).max(1e-9) - other / rest
         });
         let noise = map(&pulls, &view.radii, |pull, radius| pull * radius / length);
+        // A row that is most of its group leaves no offset to be placed on.
         update(&mut places, &pulls, |x, pull| {
-            if size < 1.5 {
-                x
-            } else {
-                x * (1.0 + pull.max(0.0))
-            }
+            x * (1.0 + if pull < 1.0 || group.rows >= 1.9 { pull.max(0.0) } else { 0.0 })
         });
         update(&mut places, &noise, |x, noise| x - noise);
         let resolution = sample.resolution(offset) / length;
@@ -136,6 +136,7 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
         })
         .map(|sum| f64::from(sum / rest));
         let variance = (second as f32 + 1e-12) * squared + resolution.powi(2);
+        let variance = variance.max(f32::MIN_POSITIVE);
         let own_variance = sums(&places, own, |x, w| [w * (x - own_place).powi(2)])[0] / size;
 
         let variances = (0..k).map(|i| (body[3 + k + i] - body[3 + i].powi(2)).max(0.0));
@@ -162,7 +163,7 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
                 axes += say;
             }
         }
-        let distance = (squared - trace / size - trace / rest).max(0.0);
+        let distance = (squared - trace / group.rows - trace / rest).max(0.0);
         let carriers = largest(&map(offset, offset, |x, _| x.abs()), LEADS);
         let column = carriers[0];
 
@@ -208,15 +209,18 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
         let carries = |&&j: &&usize| {
             j == column || (over_widest > 1.4 && 2.0 * offset[j].abs() > offset[column].abs())
         };
-        let tied = carriers
-            .iter()
-            .filter(carries)
-            .map(|&j| ties(search, own, others, j));
+        let some = Rows::new(sample, own);
+        let carried = carriers.iter().filter(carries);
+        let carried: Vec<_> = carried.map(|&j| some.carrier(j, offset[j])).collect();
+        let beyond = |carrier: &Carrier| log(carrier.distance, 1.0, 100.0);
+        let concentration = offset[column].powi(2) / squared;
+        let mean = body_mean.as_slice().expect("contiguous");
+        let support = some.support(mean, offset, 1.0 / group.rows + 1.0 / rest);
 
         let measures = Measures {
             share,
             log_share: log(share, 1e-3, 1.0),
-            rows: log(share * rows, 1.0, 50.0),
+            rows: log(group.rows / mass * rows, 1.0, 50.0),
             few_rows: log(55.0 / rows, 1.0, 20.0),
             few_columns: log(6.0 / d, 1.0, 6.0),
             columns: log(d, 1.0, 1000.0),
@@ -226,24 +230,27 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
             valley: cut.valley.min(2.7),
             log_valley: ln(cut.valley + 0.05),
             width,
-            narrowness: (-width - 1.0).max(0.0),
             far_side: log(cut.far_side, 0.3, 4.0),
             discreteness: cut.discreteness,
             offset_separation,
             offset_width: log((own_variance / variance).sqrt() + 0.1, 0.1, 30.0),
-            offset_skew: if skew.is_nan() {
-                0.0
-            } else {
-                skew.clamp(-3.0, 3.0)
-            },
+            offset_skew: within(skew, 3.0),
             offset_kurtosis: log((fourth / (3.0 * second * second)) as f32, 0.3, 30.0),
             over_widest,
             over_radius: log((distance / trace).sqrt(), 0.05, 100.0),
             lift,
             tighter: (-radius).max(0.0),
             wider: radius.max(0.0),
-            concentration: offset[column].powi(2) / squared,
-            ties: tied.fold(1.0, f32::min),
+            concentration,
+            ties: carried.iter().fold(1.0, |least, c| c.ties.min(least)),
+            beyond_column: carried.iter().map(beyond).fold(0.0, f32::max),
+            stuck: f32::from(carried[0].is_stuck) * concentration * beyond(&carried[0]),
+            off_grid: support.off_grid.max(0.0),
+            off_centre: support.off_centre.max(0.0),
+            on_centre: (-support.off_centre).max(0.0),
+            outside: support.outside,
+            outside_near: support.outside_near,
+            moved: support.moved,
             tails: log((body[2] - body[1].powi(2)).max(0.0).sqrt(), 0.02, 2.0),
             kurtosis,
             anisotropy,
@@ -259,7 +266,7 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
             fits_budget: excess.map_or(0.0, |excess| 1.0 / (1.0 + (excess / 0.12).powi(2))),
             over_budget: excess.map_or(0.0, |excess| (excess - 0.1).clamp(0.0, 1.5)),
             untrusted: binomial.clamp(-8.0, 8.0),
-            trusted_mean: gaussian.clamp(-6.0, 6.0),
+            trusted_mean: within(gaussian, 6.0),
         };
         measured.push(Measured {
             group,
@@ -270,21 +277,6 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
         });
     }
     Ok(measured)
-}
-
-/// The share of the body whose cell in `column` also occurs in the group.
-fn ties(search: &Search, own: &[f32], others: &[f32], column: usize) -> f32 {
-    let cells = search.sample.cells.column(column);
-    let mut members = (0..own.len()).filter(|&i| own[i] > 0.0).map(|i| cells[i]);
-    let few: [f32; 4] = std::array::from_fn(|_| members.next().unwrap_or(f32::NAN));
-    let body = (0..own.len())
-        .step_by(own.len().div_ceil(TIE_ROWS))
-        .filter(|&i| others[i] > 0.0);
-    let tied = body
-        .clone()
-        .map(|i| few.iter().filter(|&&x| x == cells[i]).count())
-        .sum::<usize>();
-    (tied as f32 / (few.iter().filter(|x| !x.is_nan()).count() * body.count()).max(1) as f32).sqrt()
 }
 
 /// Fills in how each group compares with the groups that lie within its body.

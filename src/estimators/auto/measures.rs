@@ -36,8 +36,6 @@ measures! {
     valley,
     log_valley,
     width,
-    /// How much narrower it is than a third of the body, as a stuck sensor is.
-    narrowness,
     far_side,
     discreteness,
 
@@ -58,6 +56,17 @@ measures! {
     /// The share of its offset that lies in one column, and how often the body has its cells there.
     concentration,
     ties,
+    /// How far it is in such a column, in the body's own unit there; and the same as far as it is
+    /// one value in one column.
+    beyond_column,
+    stuck,
+    /// Over all columns: see `Support`.
+    off_grid,
+    off_centre,
+    on_centre,
+    outside,
+    outside_near,
+    moved,
 
     /// The body's own habits: the spread of its rows' lengths, its kurtosis along other axes,
     tails,

@@ -16,6 +16,7 @@ mod propose;
 mod report;
 mod rule;
 mod search;
+mod support;
 mod task;
 mod weigh;
 

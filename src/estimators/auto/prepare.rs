@@ -44,7 +44,8 @@ pub struct Sample<'a> {
     pub gross: Vec<usize>,
     /// Per column, what `cells` have been multiplied by since they were gathered.
     pub scale: Array1<f32>,
-    /// The number of distinct columns that vary.
+    /// The columns that vary, without their copies, and their number.
+    pub distinct: Vec<usize>,
     pub dimension: usize,
     /// Per column, the size of a natural jump, as from 0 to 1 in a flag. Zero if it is smooth.
     pub steps: Vec<f32>,
@@ -90,8 +91,9 @@ impl<'a> Sample<'a> {
                     .unzip()
             }
         };
-        // Uneven weights are worth fewer rows (Kish's effective number).
-        let unit = weights.iter().sum::<f32>() / dot(&weights, &weights);
+        // Uneven weights are worth fewer rows (Kish's effective number), though enough for a look.
+        let sum: f32 = weights.iter().sum();
+        let unit = (sum / dot(&weights, &weights)).max(rows.len().min(5) as f32 / sum);
         weights.iter_mut().for_each(|w| *w *= unit);
         let mass: f32 = weights.iter().sum();
         let total = mass * (prior.total / prior.usable) as f32;
@@ -153,6 +155,7 @@ impl<'a> Sample<'a> {
             total,
             gross: Vec::new(),
             scale: Array1::ones(width),
+            distinct: Vec::new(),
             dimension: width,
             largest_step: 0.0,
             steps: Vec::new(),
@@ -239,7 +242,7 @@ impl<'a> Sample<'a> {
         let (d, mass) = (self.scale.len(), self.mass());
         let mut sums: [_; 6] = std::array::from_fn(|_| vec![0.0f32; d]);
         let rows = self.cells.as_slice().expect("row-major").chunks_exact(d);
-        let floors = self.scale.mapv(|scale| scale * self.unit / 4.0);
+        let floors = self.scale.mapv(|scale| scale * self.unit / 2.0);
         let floors = &floors.as_slice().expect("contiguous")[..if self.tied { d } else { 0 }];
         let [first, second, third, fourth, moved, inverse] = &mut sums;
         vectorised(
@@ -266,11 +269,10 @@ impl<'a> Sample<'a> {
             }
         };
         self.steps = moved.iter().zip(&*inverse).map(step).collect();
-        if self.shared {
-            let most = UNIT_RATIO.0 as f32 * self.unit;
-            self.steps
-                .iter_mut()
-                .for_each(|step| *step = step.min(most));
+        // Copies of a stuck value inflate that mean, and not the column's unit.
+        let most = self.unit * if self.shared { UNIT_RATIO.0 as f32 } else { 2.0 };
+        for (step, scale) in self.steps.iter_mut().zip(&self.scale) {
+            *step = step.min(most * scale);
         }
         self.jumping.iter().for_each(|&j| self.steps[j] = 0.0);
         let [first, second, third, fourth, ..] = sums;
@@ -310,7 +312,9 @@ impl<'a> Sample<'a> {
         let mut keys: Vec<_> = (0..d).filter(|&j| hashes[j] != 0).map(key).collect();
         keys.sort_unstable();
         let copies = || keys.chunk_by(|a, b| a >> 32 == b >> 32);
-        self.dimension = copies().count();
+        self.distinct = copies().map(|copies| copies[0] as u32 as usize).collect();
+        self.distinct.sort_unstable();
+        self.dimension = self.distinct.len();
         if self.dimension < keys.len() {
             for copies in copies() {
                 let share = (copies.len() as f32).sqrt().recip();

@@ -202,9 +202,10 @@ fn first_guess(
     }
     let mut block = Array2::zeros((k, d));
     for (i, &probe) in probes.iter().enumerate() {
+        // Equal factors would cancel in a symmetric table.
         block
             .row_mut(i % k)
-            .scaled_add(1.0, &sample.cells.row(probe));
+            .scaled_add((i as f32 + 8.0).sqrt(), &sample.cells.row(probe));
     }
     // Rows that differ from a mostly equal table may be too few for any probe.
     let longest = (0..weights.len())

@@ -30,6 +30,8 @@ pub struct Group {
     pub cut: Cut,
     /// One bit for each row that is in it and has weight.
     pub members: Vec<u64>,
+    /// The rows that it is worth as evidence, which are fewer than its size if a few are heavy.
+    pub rows: f32,
 }
 
 impl Group {
@@ -57,11 +59,11 @@ impl Group {
 }
 
 /// About minus the log of the chance that so many of `rows` Gaussian rows lie so far out.
-fn surprise(cut: &Cut, rows: f32) -> f32 {
+fn surprise(cut: &Cut, count: f32, rows: f32) -> f32 {
     // A body of few rows may be narrow by luck, so the distance is read as Student's t.
     let body = rows - cut.size;
     let z = ((body - 1.0).max(0.0) * (cut.separation.min(1e6).powi(2) / body).ln_1p()).sqrt();
-    cut.size * (z * z / 2.0 + ln((2.5 * z + 1.0) * cut.size / rows) - 1.0)
+    count * (z * z / 2.0 + ln((2.5 * z + 1.0) * count / rows) - 1.0)
 }
 
 fn promise(cut: &Cut) -> f32 {
@@ -105,7 +107,7 @@ impl Search<'_> {
                 .iter()
                 .copied()
                 .chain(warned.filter(|cut| cut.size < self.room));
-            let telling = all.filter(|cut| surprise(cut, self.view.mass) > NATS);
+            let telling = all.filter(|cut| surprise(cut, cut.size, self.view.mass) > NATS);
             cuts.extend(telling.map(|cut| (cut, lead.clone())));
         }
         let priority = |cut: &Cut| {
@@ -137,8 +139,16 @@ impl Search<'_> {
                     all
                 },
             );
-            let group = Group { lead, cut, members };
+            let [squares] = sums(&lead.places, &self.sample.weights, |x, w| {
+                [if x > cut.at { w * w } else { 0.0 }]
+            });
+            let rows = cut.size.min(cut.size * cut.size / squares);
+            // A row is always near itself, however heavy it is.
+            let lonely = lead.reason == Reason::Tight && rows < 3.0;
+            let group = Group { lead, cut, members, rows };
             if group.count() > 0
+                && !lonely
+                && surprise(&cut, rows, self.view.mass) > NATS
                 && !known
                     .iter()
                     .chain(&groups)

@@ -1,5 +1,7 @@
 //! From a group's measures to the odds that it should go.
 
+use std::f32::consts::LN_10;
+
 use super::constants::{CLEAR_VALLEY, LIKE_A_TAIL, NATS, ROUND_NOISE};
 use super::fitted::{CALIBRATION, CONSTANTS, SIGNS, WEIGHTS};
 use super::lanes::{ln, row, sums};
@@ -52,10 +54,18 @@ fn amended(odds: f32, measures: &Measures) -> f32 {
     if measures.untrusted < -NATS || (like_a_tail && measures.few_columns > 0.5) {
         return odds.min(-NATS);
     }
+    if is_gross(measures) {
+        return odds.max(NATS);
+    }
     let can_tell =
         measures.discreteness < 0.25 && measures.few_rows == 0.0 && measures.columns > 2.0;
     let round = f32::from(can_tell) * measures.roundness;
     odds + ROUND_NOISE * round - LIKE_A_TAIL * f32::from(like_a_tail) * (1.0 - round)
+}
+
+/// Past an empty stretch, and an order of magnitude beyond the radius of all other rows.
+fn is_gross(measures: &Measures) -> bool {
+    measures.valley > LN_10 && measures.over_radius.max(measures.wider) > LN_10 + 0.5
 }
 
 fn soft_maximum(values: &[f32]) -> f32 {
