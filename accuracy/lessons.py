@@ -113,7 +113,7 @@ def generated(rng: Generator, rows: tuple[int, int]) -> Lesson:
     d = min(d, MOST_CELLS // n)
     n, trusted = min(n, max(3000, 250 * d)), rng.choice([5, 10, 30, 30, 100])
     X = FAMILIES[name](rng, n + trusted, d)
-    unit = 10 ** rng.uniform(-2, 3, d) if rng.random() < 0.15 else np.ones(d)
+    unit = 10 ** (rng.choice([0, 0.7, 2.5], p=[0.75, 0.1, 0.15]) * rng.uniform(-1, 1, d))
     clean = rng.random() < (0.3 if is_round else 0.45) or not X[trusted:].std(axis=0).any()
     return _lesson(
         rng,

@@ -212,10 +212,7 @@ impl Reader<'_> {
                             .gather(self.exec, self.sample, start..start + part.len())?;
                     for (column, cells) in part.iter_mut().zip(cells.columns()) {
                         if unknown(column) {
-                            let mut sorted = cells.to_vec();
-                            column.centre = *sorted
-                                .select_nth_unstable_by((cells.len() - 1) / 2, f64::total_cmp)
-                                .1;
+                            column.recentre(cells);
                             column.measure_slowly(cells);
                         }
                     }
@@ -227,6 +224,14 @@ impl Reader<'_> {
 }
 
 impl Column {
+    /// Moves the centre to the median, unless a quarter of the cells share it.
+    fn recentre(&mut self, cells: ArrayView1<f64>) {
+        if 4 * cells.iter().filter(|&&x| x == self.centre).count() < cells.len() {
+            let (mut cells, middle) = (cells.to_vec(), (cells.len() - 1) / 2);
+            self.centre = *cells.select_nth_unstable_by(middle, f64::total_cmp).1;
+        }
+    }
+
     /// For a column with ties, or with cells on many scales. Those past an empty stretch of
     /// orders of magnitude have no say.
     fn measure_slowly(&mut self, cells: ArrayView1<f64>) {

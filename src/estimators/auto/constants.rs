@@ -47,7 +47,7 @@ pub const LONGEST_ROW: f32 = 2.0;
 pub const PROBES: usize = 32;
 /// The lines that each search proposes, and the groups that one look measures. Cost.
 pub const LEADS: usize = 3;
-pub const CANDIDATES: usize = 12;
+pub const CANDIDATES: usize = 8;
 /// Directions with this cosine, or groups with this overlap, are one proposal. Cost.
 pub const SAME: f32 = 0.9;
 /// Projection pursuit clips at this many deviations, which a Gaussian sample hardly reaches.
@@ -68,6 +68,9 @@ pub const CLEAR_VALLEY: f32 = 0.35;
 pub const LOOKS: usize = 10;
 /// With these log-odds a small group goes in the same look as the likeliest one. Cost.
 pub const BEYOND_DOUBT: f32 = 2.0;
+/// A group this many times as far out as the body reaches goes, whatever the fitted rule says.
+/// The natural ones that do so in public tables are mostly codes for a missing value.
+pub const FAR_BEYOND: f32 = 12.0;
 /// Added to the log-odds where the body is smooth, round noise in 8 columns or more. Real tables
 /// are not, so this costs them nothing. At 4, overlapping groups go and Gaussian tables stay whole.
 pub const ROUND_NOISE: f32 = 4.0;

@@ -72,6 +72,25 @@ pub fn map(a: &[f32], b: &[f32], value: impl Fn(f32, f32) -> f32) -> Vec<f32> {
     values
 }
 
+/// One bit for each value: whether it is over `limit` and has weight.
+pub fn above(values: &[f32], limit: f32, weights: &[f32]) -> Vec<u64> {
+    let mut words = vec![0; values.len().div_ceil(64)];
+    vectorised(
+        #[inline(always)]
+        || {
+            for (word, (x, w)) in words
+                .iter_mut()
+                .zip(values.chunks(64).zip(weights.chunks(64)))
+            {
+                for (i, (&x, &w)) in x.iter().zip(w).enumerate() {
+                    *word |= u64::from((x > limit) & (w > 0.0)) << i;
+                }
+            }
+        },
+    );
+    words
+}
+
 /// The natural logarithm of a positive number, to five decimals. Unlike `f32::ln`, it vectorises,
 /// and is the same on every platform.
 #[inline(always)]

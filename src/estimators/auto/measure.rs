@@ -4,7 +4,7 @@
 use ndarray::{Array1, Array2, Axis, s};
 
 use super::constants::{CLEAR_VALLEY, FEW_ROWS, LEADS, SAMPLE_ROWS};
-use super::lanes::{dot, ln, map, row, row_mut, sums, update};
+use super::lanes::{above, dot, ln, map, row, row_mut, sums, update};
 use super::measures::Measures;
 use super::propose::{Group, Lead, Search, largest};
 use super::rule::Line;
@@ -59,7 +59,11 @@ fn log(x: f32, low: f32, high: f32) -> f32 {
 }
 
 fn within(x: f32, most: f32) -> f32 {
-    if x.is_nan() { 0.0 } else { x.clamp(-most, most) }
+    if x.is_nan() {
+        0.0
+    } else {
+        x.clamp(-most, most)
+    }
 }
 
 pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec<Measured>> {
@@ -100,6 +104,7 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
 
     let (k, d) = (view.basis.nrows(), sample.dimension.max(1) as f32);
     let rows = mass.min(SAMPLE_ROWS.0 as f32);
+    let live = above(weights, 0.0, weights);
     let mut measured = Vec::with_capacity(count);
     for (j, group) in groups.into_iter().enumerate() {
         let (own, others, offset) = (row(&inside, j), row(&outside, j), row(&offsets, j));
@@ -124,7 +129,12 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
         let noise = map(&pulls, &view.radii, |pull, radius| pull * radius / length);
         // A row that is most of its group leaves no offset to be placed on.
         update(&mut places, &pulls, |x, pull| {
-            x * (1.0 + if pull < 1.0 || group.rows >= 1.9 { pull.max(0.0) } else { 0.0 })
+            x * (1.0
+                + if pull < 1.0 || group.rows >= 1.9 {
+                    pull.max(0.0)
+                } else {
+                    0.0
+                })
         });
         update(&mut places, &noise, |x, noise| x - noise);
         let resolution = sample.resolution(offset) / length;
@@ -209,11 +219,11 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
         let carries = |&&j: &&usize| {
             j == column || (over_widest > 1.4 && 2.0 * offset[j].abs() > offset[column].abs())
         };
-        let some = Rows::new(sample, own);
+        let some = Rows::new(sample, &live, &group.members);
         let carried = carriers.iter().filter(carries);
         let carried: Vec<_> = carried.map(|&j| some.carrier(j, offset[j])).collect();
         let beyond = |carrier: &Carrier| log(carrier.distance, 1.0, 100.0);
-        let concentration = offset[column].powi(2) / squared;
+        let stuck = f32::from(carried[0].is_stuck) * beyond(&carried[0]);
         let mean = body_mean.as_slice().expect("contiguous");
         let support = some.support(mean, offset, 1.0 / group.rows + 1.0 / rest);
 
@@ -241,10 +251,10 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
             lift,
             tighter: (-radius).max(0.0),
             wider: radius.max(0.0),
-            concentration,
+            concentration: offset[column].powi(2) / squared,
             ties: carried.iter().fold(1.0, |least, c| c.ties.min(least)),
             beyond_column: carried.iter().map(beyond).fold(0.0, f32::max),
-            stuck: f32::from(carried[0].is_stuck) * concentration * beyond(&carried[0]),
+            stuck: stuck * (2.2 - 1.2 * support.moved).clamp(0.0, 1.0) * cut.valley.min(1.0),
             off_grid: support.off_grid.max(0.0),
             off_centre: support.off_centre.max(0.0),
             on_centre: (-support.off_centre).max(0.0),

@@ -57,7 +57,7 @@ measures! {
     concentration,
     ties,
     /// How far it is in such a column, in the body's own unit there; and the same as far as it is
-    /// one value in one column.
+    /// one value there, beyond a gap, in rows that are otherwise ordinary.
     beyond_column,
     stuck,
     /// Over all columns: see `Support`.

@@ -270,7 +270,12 @@ impl<'a> Sample<'a> {
         };
         self.steps = moved.iter().zip(&*inverse).map(step).collect();
         // Copies of a stuck value inflate that mean, and not the column's unit.
-        let most = self.unit * if self.shared { UNIT_RATIO.0 as f32 } else { 2.0 };
+        let most = self.unit
+            * if self.shared {
+                UNIT_RATIO.0 as f32
+            } else {
+                2.0
+            };
         for (step, scale) in self.steps.iter_mut().zip(&self.scale) {
             *step = step.min(most * scale);
         }

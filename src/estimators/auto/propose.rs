@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, Axis, concatenate, s};
 
 use super::constants::{CANDIDATES, CLEAR_VALLEY, CLIP, FEW_ROWS, LEADS, NATS, SAME};
 use super::histogram::{Cut, Histogram};
-use super::lanes::{dot, ln, map, row, row_mut, sums, update};
+use super::lanes::{above, dot, ln, map, row, row_mut, sums, update};
 use super::prepare::Sample;
 use super::projection::{Projection, Whitened, normalise, squared_lengths};
 use super::rule::{Line, Link};
@@ -122,30 +122,19 @@ impl Search<'_> {
             if groups.len() == CANDIDATES {
                 break;
             }
-            let word = |(places, weights): (&[f32], &[f32])| {
-                let rows = places.iter().zip(weights).enumerate();
-                rows.fold(0, |word, (i, (&x, &w))| {
-                    word | u64::from((x > cut.at) & (w > 0.0)) << i
-                })
-            };
-            let words = lead.places.chunks(64).zip(self.sample.weights.chunks(64));
-            let members = super::lanes::vectorised(
-                #[inline(always)]
-                || {
-                    let mut all = Vec::with_capacity(words.len());
-                    for pair in words {
-                        all.push(word(pair));
-                    }
-                    all
-                },
-            );
+            let members = above(&lead.places, cut.at, &self.sample.weights);
             let [squares] = sums(&lead.places, &self.sample.weights, |x, w| {
                 [if x > cut.at { w * w } else { 0.0 }]
             });
             let rows = cut.size.min(cut.size * cut.size / squares);
             // A row is always near itself, however heavy it is.
             let lonely = lead.reason == Reason::Tight && rows < 3.0;
-            let group = Group { lead, cut, members, rows };
+            let group = Group {
+                lead,
+                cut,
+                members,
+                rows,
+            };
             if group.count() > 0
                 && !lonely
                 && surprise(&cut, rows, self.view.mass) > NATS
@@ -213,7 +202,7 @@ impl Search<'_> {
             let new = chosen
                 .iter()
                 .all(|&i| dot(row(&climbers, i), row(&climbers, j)) < SAME);
-            if new && chosen.len() < 2 * LEADS {
+            if new && chosen.len() <= LEADS {
                 chosen.push(j);
             }
         }
@@ -234,7 +223,7 @@ impl Search<'_> {
             .filter_map(|lead| Some((best(lead)?, lead)))
             .collect();
         cuts.sort_by(|a, b| promise(&b.0).total_cmp(&promise(&a.0)));
-        cuts.truncate(if rank > 1 { 2 * LEADS } else { 0 });
+        cuts.truncate(if rank > 1 { LEADS } else { 0 });
         let mut members = Array2::zeros((cuts.len(), weights.len()));
         for (j, (cut, lead)) in cuts.iter().enumerate() {
             row_mut(&mut members, j).copy_from_slice(&map(&lead.places, weights, |x, w| {

@@ -113,9 +113,9 @@ fn weighed(search: &Search, judge: &dyn Judge) -> Result<(Vec<Measured>, Vec<f32
     let mut measured = measure(search, &terms, search.propose()?)?;
     compare(&mut measured);
     let odds = judge.odds(&measures(&measured))?;
-    let likeliest = largest(&odds, LEADS)
-        .into_iter()
-        .filter(|&j| odds[j] > -5.0);
+    let likeliest = largest(&odds, LEADS).into_iter().filter(|&j| {
+        odds[j] > -2.0 * BEYOND_DOUBT && measured[j].group.cut.valley < 3.0 * CLEAR_VALLEY
+    });
     let leads: Vec<_> = likeliest.map(|j| measured[j].sharpened(search)).collect();
     let known: Vec<_> = measured.iter().map(|m| m.group.clone()).collect();
     let mut groups = search.cut(leads, &[], 0.95);
@@ -124,7 +124,7 @@ fn weighed(search: &Search, judge: &dyn Judge) -> Result<(Vec<Measured>, Vec<f32
             .iter()
             .all(|other| !group.is_like(other, 0.97) || group.promise() > 1.2 * other.promise())
     });
-    groups.truncate(2 * LEADS);
+    groups.truncate(LEADS);
     if groups.is_empty() {
         return Ok((measured, odds));
     }

@@ -2,7 +2,7 @@
 //! common values, which a native group respects and noise or an offset does not.
 
 use super::constants::LARGEST_STEP;
-use super::lanes::{ln, row, vectorised};
+use super::lanes::{ln, row, sums, vectorised};
 use super::prepare::Sample;
 
 /// Everything here is read from a few evenly spaced rows, and `Support` from a few columns.
@@ -10,9 +10,6 @@ const MEMBERS: usize = 8;
 const BODY_ROWS: usize = 64;
 const CARRIER_ROWS: usize = 256;
 const COLUMNS: usize = 64;
-const LANES: usize = 16;
-
-type Lanes = [f32; LANES];
 
 /// Some rows of a group and of its body.
 pub struct Rows<'a> {
@@ -25,7 +22,8 @@ pub struct Rows<'a> {
 pub struct Carrier {
     /// The root of the share of the body whose cell also occurs in the group.
     pub ties: f32,
-    /// The offset, in the body's usual deviations, and whether the group stays within a tenth of one.
+    /// The offset, in the body's usual deviations, and whether most of the group is within a tenth
+    /// of one.
     pub distance: f32,
     pub is_stuck: bool,
 }
@@ -40,28 +38,42 @@ pub struct Support {
     /// Gaussian cells would reach it.
     pub outside: f32,
     pub outside_near: f32,
-    /// The logarithm of the squared offset over its standard error's.
+    /// The logarithm of the squared offset over its standard error's, without the largest.
     pub moved: f32,
 }
 
-fn evenly<T: Copy>(all: &[T], count: usize) -> impl ExactSizeIterator<Item = T> + Clone {
-    let count = count.min(all.len());
-    (0..count).map(move |k| all[k * all.len() / count])
+/// Up to `count` of the numbers below `total`.
+fn evenly(total: usize, count: usize) -> impl ExactSizeIterator<Item = usize> {
+    let count = count.min(total) as u32;
+    (0..count).map(move |k| (k * total as u32 / count) as usize)
+}
+
+/// The positions of `count` evenly spaced bits among those that are set.
+fn evenly_set(words: &[u64], count: usize) -> Vec<usize> {
+    let total: usize = words.iter().map(|word| word.count_ones() as usize).sum();
+    let (mut place, mut word, mut rank) = (0, words[0], 0);
+    let position = |wanted: usize| {
+        while rank + word.count_ones() as usize <= wanted {
+            rank += word.count_ones() as usize;
+            place += 1;
+            word = words[place];
+        }
+        while rank < wanted {
+            (word, rank) = (word & (word - 1), rank + 1);
+        }
+        64 * place + word.trailing_zeros() as usize
+    };
+    evenly(total, count).map(position).collect()
 }
 
 impl<'a> Rows<'a> {
-    /// `own` are the group's weights.
-    pub fn new(sample: &'a Sample<'a>, own: &[f32]) -> Self {
-        let (mut members, mut body) = (Vec::new(), Vec::new());
-        for (i, (&own, &w)) in own.iter().zip(&sample.weights).enumerate() {
-            if w > 0.0 {
-                if own > 0.0 { &mut members } else { &mut body }.push(i);
-            }
-        }
+    /// `live` and `members` have a bit for each row that has weight, and for each in the group.
+    pub fn new(sample: &'a Sample<'a>, live: &[u64], members: &[u64]) -> Self {
+        let body: Vec<_> = live.iter().zip(members).map(|(a, b)| a & !b).collect();
         Self {
             sample,
-            members: evenly(&members, MEMBERS).collect(),
-            body: evenly(&body, CARRIER_ROWS).collect(),
+            members: evenly_set(members, MEMBERS),
+            body: evenly_set(&body, CARRIER_ROWS),
         }
     }
 
@@ -84,44 +96,65 @@ impl<'a> Rows<'a> {
         Carrier {
             ties: (tied as f32 / (own.len() * self.body.len()).max(1) as f32).sqrt(),
             distance: offset.abs() / usual,
-            is_stuck: own.len() > 2 && alike.count() == own.len(),
+            is_stuck: own.len() > 2 && 4 * alike.count() >= 3 * own.len(),
         }
     }
 
     /// `chance` is the variance of the offset between random rows, over that of one row.
     pub fn support(&self, body_mean: &[f32], offset: &[f32], chance: f32) -> Support {
-        let columns: Vec<_> = evenly(&self.sample.distinct, COLUMNS).collect();
-        let mut totals = [0.0; 7];
-        for columns in columns.chunks(LANES) {
-            let lanes = |values: &[f32]| {
-                let mut lanes = [0.0; LANES];
-                lanes.iter_mut().zip(columns).for_each(|(x, &j)| *x = values[j]);
-                lanes
-            };
-            let cells = |i: usize| lanes(row(&self.sample.cells, i));
-            let body: Vec<_> = evenly(&self.body, BODY_ROWS).map(cells).collect();
-            let group: Vec<_> = self.members.iter().copied().map(cells).collect();
-            let (mean, offset, step) = (lanes(body_mean), lanes(offset), lanes(&self.sample.steps));
-            let [ties, own_ties, central, own_central, low, high, variance] = vectorised(
-                #[inline(always)]
-                || describe(&body, &group, &mean),
-            );
-            for j in 0..columns.len() {
-                let (place, deviation) = (mean[j] + offset[j], variance[j].sqrt());
-                let beyond = (low[j] - place).max(place - high[j]) > 0.02 * deviation;
-                let noise = chance * (variance[j] + (step[j] / LARGEST_STEP).powi(2));
-                let terms = [
-                    ties[j],
-                    own_ties[j],
-                    central[j],
-                    own_central[j],
-                    f32::from(beyond && high[j] > low[j]),
-                    f32::from(beyond && offset[j].abs() < 1.7 * deviation),
-                    ln((1.0 + offset[j].powi(2) / noise.max(f32::MIN_POSITIVE)).min(100.0)),
-                ];
-                totals.iter_mut().zip(terms).for_each(|(sum, x)| *sum += x);
-            }
+        let (sample, distinct) = (self.sample, &self.sample.distinct);
+        let columns: Vec<_> = evenly(distinct.len(), COLUMNS)
+            .map(|k| distinct[k])
+            .collect();
+        let rows = evenly(self.body.len(), BODY_ROWS).map(|k| self.body[k]);
+        let (height, size) = (rows.len(), self.members.len());
+        // NaN pads a short column, since it equals nothing and bounds nothing.
+        let mut body = vec![[f32::NAN; BODY_ROWS]; columns.len()];
+        for (i, z) in rows.map(|i| row(&sample.cells, i)).enumerate() {
+            body.iter_mut()
+                .zip(&columns)
+                .for_each(|(cells, &j)| cells[i] = z[j]);
         }
+        let members: Vec<_> = self
+            .members
+            .iter()
+            .map(|&i| row(&sample.cells, i))
+            .collect();
+        let probes: Vec<_> = evenly(height, MEMBERS).collect();
+        let (mut totals, mut most_moved) = ([0.0; 7], 0.0f32);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (cells, &j) in body.iter().zip(&columns) {
+                    let (mut ties, mut own_ties, mut own_central) = (0, 0, 0);
+                    for &i in &probes {
+                        ties += usize::from(count(cells, |z| z == cells[i]) > 1);
+                    }
+                    for own in &members {
+                        own_ties += usize::from(count(cells, |z| z == own[j]) > 0);
+                        own_central += usize::from(own[j] == 0.0);
+                    }
+                    let squares = |z: f32, _| [(z - body_mean[j]).powi(2)];
+                    let variance =
+                        sums(&cells[..height], &cells[..height], squares)[0] / height as f32;
+                    let (place, deviation) = (body_mean[j] + offset[j], variance.sqrt());
+                    let beyond = count(cells, |z| z <= place + 0.02 * deviation) == 0
+                        || count(cells, |z| z >= place - 0.02 * deviation) == 0;
+                    let noise = chance * (variance + (sample.steps[j] / LARGEST_STEP).powi(2));
+                    let terms = [
+                        ties as f32 / probes.len() as f32,
+                        own_ties as f32 / size as f32,
+                        count(cells, |z| z == 0.0) as f32 / height as f32,
+                        own_central as f32 / size as f32,
+                        f32::from(beyond && count(cells, |z| z == cells[0]) < height as u32),
+                        f32::from(beyond && offset[j].abs() < 1.7 * deviation),
+                        ln((1.0 + offset[j].powi(2) / noise.max(f32::MIN_POSITIVE)).min(100.0)),
+                    ];
+                    most_moved = most_moved.max(terms[6]);
+                    totals.iter_mut().zip(terms).for_each(|(sum, x)| *sum += x);
+                }
+            },
+        );
         let count = columns.len().max(1) as f32;
         let ratio = |k: usize| {
             let luck = 0.5 + 0.03 * count;
@@ -132,41 +165,16 @@ impl<'a> Rows<'a> {
             off_centre: ratio(2),
             outside: totals[4] / count,
             outside_near: (totals[5] / count).sqrt(),
-            moved: totals[6] / count,
+            moved: (totals[6] - most_moved) / (count - 1.0).max(1.0),
         }
     }
 }
 
-/// Per column: the shares of body and group that recur in the body, and that are the median; and
-/// the body's least cell, greatest cell and variance.
 #[inline(always)]
-fn describe(body: &[Lanes], group: &[Lanes], mean: &Lanes) -> [Lanes; 7] {
-    let mut found = [[0.0; LANES]; 7];
-    (found[4], found[5]) = ([f32::MAX; LANES], [f32::MIN; LANES]);
-    let probes: Vec<_> = evenly(body, MEMBERS).collect();
-    // A probe finds itself, too.
-    for (k, rows, itself) in [(0, &probes[..], 1), (1, group, 0)] {
-        for z in rows {
-            let mut copies = [0u32; LANES];
-            for other in body {
-                (0..LANES).for_each(|j| copies[j] += u32::from(other[j] == z[j]));
-            }
-            (0..LANES).for_each(|j| found[k][j] += f32::from(copies[j] > itself) / rows.len() as f32);
-        }
+fn count(cells: &[f32; BODY_ROWS], holds: impl Fn(f32) -> bool) -> u32 {
+    let mut count = 0;
+    for &z in cells {
+        count += u32::from(holds(z));
     }
-    for (k, rows) in [(2, body), (3, group)] {
-        let share = 1.0 / rows.len() as f32;
-        for z in rows {
-            (0..LANES).for_each(|j| found[k][j] += if z[j] == 0.0 { share } else { 0.0 });
-        }
-    }
-    let share = 1.0 / body.len() as f32;
-    for z in body {
-        for j in 0..LANES {
-            found[4][j] = if z[j] < found[4][j] { z[j] } else { found[4][j] };
-            found[5][j] = if z[j] > found[5][j] { z[j] } else { found[5][j] };
-            found[6][j] += share * (z[j] - mean[j]).powi(2);
-        }
-    }
-    found
+    count
 }

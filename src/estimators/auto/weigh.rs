@@ -1,8 +1,6 @@
 //! From a group's measures to the odds that it should go.
 
-use std::f32::consts::LN_10;
-
-use super::constants::{CLEAR_VALLEY, LIKE_A_TAIL, NATS, ROUND_NOISE};
+use super::constants::{CLEAR_VALLEY, FAR_BEYOND, LIKE_A_TAIL, NATS, ROUND_NOISE};
 use super::fitted::{CALIBRATION, CONSTANTS, SIGNS, WEIGHTS};
 use super::lanes::{ln, row, sums};
 use super::measures::Measures;
@@ -59,13 +57,18 @@ fn amended(odds: f32, measures: &Measures) -> f32 {
     }
     let can_tell =
         measures.discreteness < 0.25 && measures.few_rows == 0.0 && measures.columns > 2.0;
-    let round = f32::from(can_tell) * measures.roundness;
+    let round = f32::from(can_tell) * measures.roundness * (1.0 - measures.is_far);
     odds + ROUND_NOISE * round - LIKE_A_TAIL * f32::from(like_a_tail) * (1.0 - round)
 }
 
-/// Past an empty stretch, and an order of magnitude beyond the radius of all other rows.
+/// Far beyond all other rows and past an empty stretch: as whole rows, or at one value of a column.
 fn is_gross(measures: &Measures) -> bool {
-    measures.valley > LN_10 && measures.over_radius.max(measures.wider) > LN_10 + 0.5
+    let far = ln(FAR_BEYOND);
+    let as_rows = measures
+        .over_radius
+        .max(measures.wider)
+        .min(measures.valley);
+    as_rows.max(measures.stuck.min(measures.separation)) > far
 }
 
 fn soft_maximum(values: &[f32]) -> f32 {
