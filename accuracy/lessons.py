@@ -79,9 +79,8 @@ def _lesson(
     trusted: int,
     fault: str | np.ndarray | None,
 ) -> Lesson:
-    share = rng.choice(
-        [rng.uniform(0.02, 0.1), rng.uniform(0.1, 0.36)] * 6 + [rng.uniform(0.36, 0.48)]
-    )
+    shares = [(0.02, 0.1), (0.1, 0.25), (0.25, 0.4)] * 5 + [(0.4, 0.48)]
+    share = rng.uniform(*rng.choice(shares))
     case = corrupt(rng, rows, unit, trusted, fault, share)
     kind = "clean" if fault is None else "planted" if isinstance(fault, str) else "natural"
     told, eps = rng.choice(["nothing", "nothing", "eps", "reference"]), None

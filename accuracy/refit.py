@@ -10,12 +10,16 @@ not to. Afterwards run `make build`, and `python -m accuracy.check`.
 import argparse
 import json
 import re
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
-from accuracy import lessons
+from accuracy import anchors, lessons
 from accuracy.families import LIFELIKE, ROUND
 from accuracy.lessons import Look, Source
 from accuracy.rule import Rule, calibrate, choices, fit
@@ -47,16 +51,25 @@ INCRIMINATING = (
     *("budget", "fits_budget", "untrusted", "trusted_mean"),
 )
 EXONERATING = ("discreteness", "ties", "rival", "clustered", "over_budget", "few_columns")
+TABLES = dict.fromkeys(ROUND, "round") | dict.fromkeys(LIFELIKE, "lifelike")
+TABLES[anchors.SOURCE] = "anchor"
 #: How much a look counts, by its table and its kind. Set by trial, clean tables first.
 IMPORTANCE: dict[str, dict[str, float]] = {
-    "real": {"clean": 1, "natural": 3, "planted": 1.2},
-    "lifelike": {"clean": 4, "planted": 1},
-    "round": {"clean": 3, "planted": 8},
+    "real": {"clean": 3, "natural": 10, "planted": 3.6},
+    "lifelike": {"clean": 10, "planted": 2},
+    "round": {"clean": 5, "planted": 14},
+    "anchor": {"clean": 25, "planted": 25},
 }
 #: And by a further factor if `eps` or `reference` was given, since then the user expects a fault.
-IF_TOLD = {"clean": 0.7, "natural": 2.5, "planted": 1}
+IF_TOLD: dict[str, dict[str, float]] = {
+    "nothing": {"clean": 1, "natural": 1, "planted": 1},
+    "eps": {"clean": 0.25, "natural": 2.5, "planted": 0.8},
+    "reference": {"clean": 0.7, "natural": 3, "planted": 1},
+}
 #: And by this on tables of under 55 rows with a fault, where little can be told and much is drawn.
 IF_TINY = 0.15
+#: And by this on real tables of over 100 columns, which are few among the public ones.
+IF_WIDE = {"clean": 1, "natural": 2, "planted": 2}
 #: The share of the cases that each round adds. Later looks depend on the rule's earlier choices.
 ROUNDS = (0.05, 0.35, 0.6)
 FOLDS = 4
@@ -76,12 +89,17 @@ def stored_rule() -> Rule:
     return Rule(np.array([*columns, constants]).T, int(re.findall(r"SIGNS.*= (\d+)", text)[0]))
 
 
-def gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
+def _gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
+    # Narrow tables are plentiful, and wide ones are what users have.
+    chances = np.sqrt([min(source.X.shape[1], 150) for source in sources])
     looks = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        if sources and seed % 4:
-            drawn = [lessons.real(rng, sources[rng.integers(len(sources))])]
+        if seed % 16 == 1:
+            drawn = [anchors.ANCHORS[seed // 16 % len(anchors.ANCHORS)](rng)]
+        elif sources and seed % 3:
+            source = sources[rng.choice(len(sources), p=chances / chances.sum())]
+            drawn = [lessons.real(rng, source)]
         else:
             # Tiny tables cost next to nothing, and chance plays the most tricks on them.
             sizes = [(4, 100) if rng.random() < 0.25 else (100, 8000), (4, 12)]
@@ -92,14 +110,20 @@ def gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
     return looks
 
 
+def gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
+    parts = [seeds[first : first + 2000] for first in range(0, len(seeds), 2000)]
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
+        return list(chain.from_iterable(pool.map(partial(_gather, rule, sources), parts)))
+
+
 def fitted(looks: list[Look], start: Rule) -> Rule:
     def importance(look: Look) -> float:
-        table = (
-            "round" if look.source in ROUND else "lifelike" if look.source in LIFELIKE else "real"
-        )
-        told = 1 if look.told == "nothing" else IF_TOLD[look.kind]
+        table = TABLES.get(look.source, "real")
+        told = IF_TOLD[look.told][look.kind]
         tiny = look.kind != "clean" and look.measures[0, MEASURES.index("few_rows")] > 0
-        return IMPORTANCE[table][look.kind] * told * (IF_TINY if tiny else 1)
+        wide = table == "real" and look.measures[0, MEASURES.index("columns")] > np.log(100)
+        by_shape = (IF_TINY if tiny else 1) * (IF_WIDE[look.kind] if wide else 1)
+        return IMPORTANCE[table][look.kind] * told * by_shape
 
     trends = [(name in INCRIMINATING) - (name in EXONERATING) for name in MEASURES]
     return fit(looks, np.array([importance(look) for look in looks]), start, np.array(trends))
@@ -156,7 +180,7 @@ def source_code(rule: Rule, calibration: np.ndarray) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path, nargs="*", default=[], help=lessons.load.__doc__)
-    parser.add_argument("--cases", type=int, default=32_000)
+    parser.add_argument("--cases", type=int, default=80_000)
     parser.add_argument("--fresh", action="store_true", help="do not start from the stored rule")
     parser.add_argument("--output", type=Path, default=FITTED)
     options = parser.parse_args()

@@ -278,6 +278,17 @@ def test_gaussian_tables_hardly_ever_lose_a_row(shape):
     assert sum(bool(fit_mean(noise(*shape, seed)).steps) for seed in range(100)) <= 3
 
 
+def test_a_generous_eps_seldom_costs_a_gaussian_table_a_row():
+    assert sum(bool(fit_mean(noise(1000, 20, seed), eps=0.2).steps) for seed in range(100)) <= 10
+
+
+def test_rows_off_the_grid_of_discrete_columns_go():
+    rng = np.random.default_rng(0)
+    X = rng.poisson(rng.uniform(0.3, 4, 12), (2000, 12)) * 10.0 ** rng.integers(-2, 4, 12)
+    X[:600] += 3 * X.std(axis=0) * np.abs(noise(600, 12))
+    assert in_standard_errors(robust_mean(X), X[600:]) < 1
+
+
 def test_trusted_rows_keep_their_own_group_and_condemn_a_foreign_one():
     X, trusted = (
         noise(1000, 30) / np.sqrt(np.arange(1, 31)),

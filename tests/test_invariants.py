@@ -43,6 +43,8 @@ def test_most_of_the_weight_stays(seed, shape, parts, eps):
 def test_a_sentinel_that_is_the_commonest_value_goes():
     X = np.r_[[-999.0] * 45, [0] * 35, [1] * 15, [2] * 5]
     assert robust_mean(X) == pytest.approx(25 / 55)
+    weighted = robust_mean([-999, 0, 1, 2], sample_weight=[45, 35, 15, 5])
+    assert weighted == pytest.approx(25 / 55)
 
 
 @seeded
@@ -61,6 +63,40 @@ def test_a_gross_minority_goes(seed, kind, shape, share, size):
     fit = fit_mean(np.c_[X, np.full(len(X), 7.0)])
     assert fit.outliers[:bad].all() and fit.converged
     assert in_standard_errors(fit.mean[:-1], X[bad:]) < 1 and fit.mean[-1] == 7
+
+
+@seeded
+@given(seed=seeds, kind=bodies.filter("zero-inflated".__ne__), share=st.sampled_from([0.25, 0.43]), most=st.sampled_from([12, 30]))
+def test_gross_rows_of_every_size_go(seed, kind, share, most):
+    rng, bad = np.random.default_rng(seed), int(share * 3000)
+    X = body(kind, rng, 3000, 10)
+    X[:bad] += 10 ** rng.uniform(2, most, (bad, 1))
+    fit = fit_mean(np.c_[X, np.ones(3000)])
+    assert fit.outliers[:bad].all() and in_standard_errors(fit.mean[:-1], X[bad:]) < 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nearly_half_of_the_rows_in_another_unit_go(seed):
+    X = np.random.default_rng(seed).standard_normal((20_000, 3))
+    X[:9800] *= 1e4
+    assert np.linalg.norm(robust_mean(X)) < 0.15 < 10 < np.linalg.norm(X.mean(axis=0))
+
+
+@seeded
+@given(seed=seeds, column=st.integers(0, 3), share=st.sampled_from([0.05, 0.3, 0.4]))
+def test_a_sensor_stuck_among_flags_and_mixed_units_goes(seed, column, share):
+    rng, bad = np.random.default_rng(seed), int(share * 1500)
+    flags = rng.random((1500, 6)) < rng.uniform(0.1, 0.6, 6)
+    X = np.c_[rng.lognormal(9, 1, 1500), rng.poisson(2, 1500), rng.normal(40, 9, 1500), flags]
+    X[:bad, column] = 25 * X[:, column].max()
+    fit = fit_mean(X)
+    assert fit.outliers[:bad].all() and fit.outliers[bad:].mean() < 0.02
+
+
+def test_an_error_code_in_place_of_a_set_point_goes():
+    X = np.random.default_rng(0).standard_normal((1000, 5))
+    X[:, 2] = np.repeat([-999, 5], [50, 950])
+    assert robust_mean(X)[2] == robust_mean(X[:, 2]) == robust_mean([5, 5, 5, 5, 500]) == 5
 
 
 @pytest.mark.parametrize("size", [50, 1e30])
@@ -143,10 +179,12 @@ def test_a_discrete_column_keeps_its_mean(k, copies):
     shape=st.sampled_from([1, 2, 5]),
     unit=st.sampled_from([1e-6, 1, 1e4]),
     beside=st.sampled_from([0, 4]),
+    zeros=st.sampled_from([0.5, 0.6, 0.8]),
 )
-def test_a_zero_inflated_column_keeps_its_mean(seed, n, shape, unit, beside):
+@example(seed=0, n=20_000, shape=0.5, unit=50, beside=0, zeros=0.8)
+def test_a_zero_inflated_column_keeps_its_mean(seed, n, shape, unit, beside, zeros):
     rng = np.random.default_rng(seed)
-    sales = (rng.random(n) > 0.6) * rng.gamma(shape, unit, n)
+    sales = (rng.random(n) > zeros) * rng.gamma(shape, unit, n)
     mean = robust_mean(np.c_[sales, rng.standard_normal((n, beside))])[0]
     assert abs(mean - sales.mean()) < 0.5 * sales.std() / np.sqrt(n)
 
@@ -168,6 +206,20 @@ def test_one_wild_row_among_a_few_goes(seed, n, d):
     X = np.random.default_rng(seed).standard_normal((n, d))
     X[0] += 60
     assert np.array_equal(np.flatnonzero(fit_mean(X).outliers), [0])
+
+
+@seeded
+@given(seed=seeds, shape=st.sampled_from([(1000, 10), (20_000, 30)]), zipf=st.booleans())
+def test_a_heavy_row_is_no_crowd(seed, shape, zipf):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal(shape)
+    weights = rng.zipf(2.5, len(X)) if zipf else rng.lognormal(0, 1, len(X))
+    assert np.allclose(robust_mean(X, sample_weight=weights), np.average(X, 0, weights))
+
+
+@pytest.mark.parametrize("X", [[[1, 10, 3], [2, 11, 4], [3, 12, 5]], [[1, 2], [2, 3], [3, 4], [2, 3]]])
+def test_a_symmetric_table_converges(X):
+    assert fit_mean(X).converged
 
 
 def test_five_readings():

@@ -12,12 +12,16 @@ from robustcore._checks import Floats, integer, number
 from robustcore._federated.combine import combine
 from robustcore._federated.counts import COUNT_CAP, as_votes, capped
 from robustcore._federated.layers import Layer, judged
+from robustcore._federated.pull import copies
 from robustcore._federated.screen import FEWEST_JUDGED, UNCHECKED, dropped_warning, screen
-from robustcore._federated.survey import sketch, survey
+from robustcore._federated.survey import joined, sketch, survey
 from robustcore._federated.trust import trust
 from robustcore._fit import _Frozen
 from robustcore._labelled import require_same_names
 from robustcore._threads import thread_count
+
+# In fewer cells, honest clients may well send the same update.
+FEWEST_COMPARED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,9 +172,13 @@ class Rule:
             return np.ones(usable), {}
         # The dropped clients may all have been honest.
         eps = None if self.eps is None else min(self.eps * n, (usable - 1) / 2) / usable
-        found = survey(sketch(arrays, self.seed), np.arange(usable))
+        parts, everyone = sketch(arrays, self.seed), np.arange(usable)
+        found = survey(parts, everyone)
         votes, eps = as_votes(counts, eps)
         weights = trust(arrays, found, votes, eps, self.seed, self.n_threads)
+        if (cells := sum(part.size for part in parts)) >= FEWEST_COMPARED:
+            with np.errstate(all="ignore"):
+                weights /= copies(joined(parts, found.damping), everyone, cells)
         return weights, dict(zip(layers, found.spreads, strict=True))
 
 

@@ -83,7 +83,7 @@ def judge(
     factors = {
         "surge": believed,
         "far": pull.bounded(records, now, distance, trust),
-        "copy": 1 / pull.copies(now, sum(part.size for part in parts)),
+        "copy": 1 / pull.copies(now.sketches, voters, sum(part.size for part in parts)),
     }
     evidence.close(records, now)
 

@@ -1,10 +1,11 @@
 """Bounds on how far a client moves the result, whatever is known of it."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robustcore._checks import Floats
 from robustcore._federated.evidence import Round
-from robustcore._federated.layers import cosines, lengths, ramp, weighted_sum
+from robustcore._federated.layers import cosines, lengths, median, ramp, weighted_sum
 
 # In median distances from the centre: the pull of a newcomer, and the most that can be earned. A
 # client's pull may also be this many times what it steadily was. One that alone holds a class of
@@ -55,12 +56,12 @@ def _sparing(now: Round, given: Floats, earned: Floats) -> Floats:
     return np.where(against > 0, np.fmin(1, np.maximum(spare, 0) / (earned * against).sum()), 1)
 
 
-def copies(now: Round, cells: int) -> Floats:
+def copies(sketches: Floats, voters: NDArray[np.intp], cells: int) -> Floats:
     """How many clients sent nearly the same update as each. They share one vote."""
-    offsets = now.sketches - now.usual(now.sketches)
+    offsets = sketches - median(sketches[voters])
     squares = lengths(offsets) ** 2
     near = min(COPY, (CHANCE_COPY / len(offsets)) ** (1 / cells))
-    limits = near**2 * np.minimum(squares, now.usual(squares))
+    limits = near**2 * np.minimum(squares, median(squares[voters]))
     found = np.empty(len(offsets))
     for first in range(0, len(offsets), COMPARED_AT_ONCE):
         some = slice(first, first + COMPARED_AT_ONCE)

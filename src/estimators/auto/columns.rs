@@ -224,11 +224,17 @@ impl Reader<'_> {
 }
 
 impl Column {
-    /// Moves the centre to the median, unless a quarter of the cells share it.
+    /// Moves the centre to the median, unless it is a mode among the half of the cells nearest that.
     fn recentre(&mut self, cells: ArrayView1<f64>) {
-        if 4 * cells.iter().filter(|&&x| x == self.centre).count() < cells.len() {
-            let (mut cells, middle) = (cells.to_vec(), (cells.len() - 1) / 2);
-            self.centre = *cells.select_nth_unstable_by(middle, f64::total_cmp).1;
+        let (mut cells, middle) = (cells.to_vec(), (cells.len() - 1) / 2);
+        let median = *cells.select_nth_unstable_by(middle, f64::total_cmp).1;
+        let count = |holds: &dyn Fn(f64) -> bool| cells.iter().filter(|&&x| holds(x)).count();
+        let reach = (self.centre - median).abs();
+        if reach > 0.0
+            && (count(&|x| (x - median).abs() < reach) > middle
+                || 4 * count(&|x| x == self.centre) < cells.len())
+        {
+            self.centre = median;
         }
     }
 

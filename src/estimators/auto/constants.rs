@@ -71,12 +71,11 @@ pub const BEYOND_DOUBT: f32 = 2.0;
 /// A group this many times as far out as the body reaches goes, whatever the fitted rule says.
 /// The natural ones that do so in public tables are mostly codes for a missing value.
 pub const FAR_BEYOND: f32 = 12.0;
+/// Four standard errors below a half, in the least sample.
+pub const NEARLY_HALF: f32 = 0.455;
 /// Added to the log-odds where the body is smooth, round noise in 8 columns or more. Real tables
-/// are not, so this costs them nothing. At 4, overlapping groups go and Gaussian tables stay whole.
-pub const ROUND_NOISE: f32 = 4.0;
-/// Taken from them elsewhere, if the group ends without a gap and nothing was told. At 1.5, clean
-/// and corrupted real tables both gain.
-pub const LIKE_A_TAIL: f32 = 1.5;
+/// are not, so this costs them nothing. At 3, overlapping groups go and Gaussian tables stay whole.
+pub const ROUND_NOISE: f32 = 3.0;
 /// Groups may take this many times `eps`, since a cut through an overlap takes clean rows too.
 pub const BUDGET: f64 = 1.5;
 /// Rows that the sample missed go if they are this many times farther out than the row before.

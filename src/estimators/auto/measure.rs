@@ -224,6 +224,11 @@ pub fn measure(search: &Search, terms: &Terms, groups: Vec<Group>) -> Result<Vec
         let carried: Vec<_> = carried.map(|&j| some.carrier(j, offset[j])).collect();
         let beyond = |carrier: &Carrier| log(carrier.distance, 1.0, 100.0);
         let stuck = f32::from(carried[0].is_stuck) * beyond(&carried[0]);
+        // Rows that have gone may have hidden a flag when the columns were described.
+        let mut cut = cut;
+        if carried[0].is_flag && cut.discreteness < 0.5 && over_widest < 1.4 {
+            (cut.discreteness, cut.separation, cut.valley) = (1.0, 2.0, cut.valley.min(1.0));
+        }
         let mean = body_mean.as_slice().expect("contiguous");
         let support = some.support(mean, offset, 1.0 / group.rows + 1.0 / rest);
 

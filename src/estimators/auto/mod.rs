@@ -92,8 +92,9 @@ fn remove_groups<'a>(
         // 3. Take the same groups off all rows. If that takes too much, the sample has misled.
         let larger = prepare::larger_size(task, size);
         let found = Found::extend(task, sample, verdict, larger.is_none())?;
+        let misled = found.verdict.is_too_close || found.left.mass < task.least_after_groups();
         match larger {
-            Some(larger) if found.left.mass < task.least_after_groups() => size = larger,
+            Some(larger) if misled => size = larger,
             _ => return Ok(found),
         }
     }

@@ -174,6 +174,11 @@ impl<'a> Sample<'a> {
         super::lanes::sums(&self.weights, &self.weights, |w, _| [w])[0]
     }
 
+    /// Whether a jump in this column could be natural.
+    pub fn may_jump(&self, column: usize) -> bool {
+        !self.jumping.contains(&column)
+    }
+
     /// The largest squared length of a row that has weight.
     pub fn longest(&self) -> f32 {
         self.norms[..self.trusted.start]

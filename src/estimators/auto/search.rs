@@ -10,7 +10,7 @@ use super::projection::Projection;
 use super::propose::{Group, Search, largest};
 use super::rule::{Edge, Losses, Rule};
 use super::task::Task;
-use super::weigh::{Judge, confidence};
+use super::weigh::{Judge, confidence, is_too_close};
 use crate::error::Result;
 use crate::estimators::fit::Reason;
 use crate::linalg::dense::matmul;
@@ -27,6 +27,7 @@ pub struct Finding {
 pub struct Verdict {
     pub removed: Vec<Finding>,
     pub doubted: Vec<Finding>,
+    pub is_too_close: bool,
     /// The rows that are left, unless they are all equal.
     pub view: Option<Projection>,
 }
@@ -59,6 +60,7 @@ pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Ver
         };
         let (measured, mut odds) = weighed(&search, judge)?;
         put_the_clearest_first(&measured, &mut odds);
+        verdict.is_too_close |= measured.iter().any(|m| is_too_close(&m.measures));
         let finding = |j: usize| Finding::new(&search, &measured[j].group, odds[j]);
         judge.observe(&sample.weights, &measures(&measured), &|j| {
             finding(j).losses
@@ -93,6 +95,10 @@ pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Ver
                 verdict.removed.push(finding);
             } else {
                 verdict.doubted.push(finding);
+                // There was no room for it, and there may be for a closer cut.
+                if goes {
+                    continue;
+                }
             }
             taken.push(group);
         }

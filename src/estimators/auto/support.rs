@@ -26,6 +26,8 @@ pub struct Carrier {
     /// of one.
     pub distance: f32,
     pub is_stuck: bool,
+    /// Whether body and group are mostly one value each, a usual deviation apart.
+    pub is_flag: bool,
 }
 
 /// Averages over the columns.
@@ -80,23 +82,38 @@ impl<'a> Rows<'a> {
     pub fn carrier(&self, column: usize, offset: f32) -> Carrier {
         let cells = self.sample.cells.column(column);
         let own: Vec<_> = self.members.iter().map(|&i| cells[i]).collect();
-        let (mut tied, mut first, mut second) = (0, 0.0, 0.0);
-        for z in self.body.iter().map(|&i| cells[i]) {
-            tied += own.iter().filter(|&&x| x == z).count();
-            (first, second) = (first + z.abs(), second + z * z);
-        }
+        let mut body: Vec<_> = self.body.iter().map(|&i| cells[i]).collect();
+        let middle = body.len() / 2;
+        let median = *body.select_nth_unstable_by(middle, f32::total_cmp).1;
+        let [first, second] = sums(&body, &body, |z, _| {
+            [(z - median).abs(), (z - median).powi(2)]
+        });
+        let tied = own
+            .iter()
+            .map(|&x| body.iter().filter(|&&z| z == x).count())
+            .sum::<usize>();
         // Deviations weighted by themselves, so that a flag's is its jump however rare it is.
-        let step = self.sample.steps[column];
-        let usual = match first > 1e-6 * step && second > 0.0 {
-            true => second / first,
-            false => step.max(f32::MIN_POSITIVE),
+        // Beside a constant body, the group itself makes a flag.
+        let is_constant = first == 0.0 && self.sample.may_jump(column);
+        let jump = own
+            .iter()
+            .map(|x| (x - median).abs())
+            .fold(f32::MAX, f32::min);
+        let usual = if is_constant {
+            jump.max(self.sample.steps[column])
+        } else {
+            second / first
         };
-        let middle = own[own.len() / 2];
-        let alike = own.iter().filter(|&&x| (x - middle).abs() < 0.1 * usual);
+        let usual = usual.max(f32::MIN_POSITIVE);
+        let value = own[own.len() / 2];
+        let alike = own.iter().filter(|&&x| (x - value).abs() < 0.1 * usual);
+        let is_stuck = own.len() > 2 && 4 * alike.count() >= 3 * own.len();
+        let is_level = 10 * body.iter().filter(|&&z| z == median).count() > 9 * body.len();
         Carrier {
             ties: (tied as f32 / (own.len() * self.body.len()).max(1) as f32).sqrt(),
             distance: offset.abs() / usual,
-            is_stuck: own.len() > 2 && 4 * alike.count() >= 3 * own.len(),
+            is_flag: is_stuck && is_level && offset.abs() < 2.0 * usual,
+            is_stuck,
         }
     }
 

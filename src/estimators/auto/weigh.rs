@@ -1,6 +1,6 @@
 //! From a group's measures to the odds that it should go.
 
-use super::constants::{CLEAR_VALLEY, FAR_BEYOND, LIKE_A_TAIL, NATS, ROUND_NOISE};
+use super::constants::{CLEAR_VALLEY, FAR_BEYOND, NATS, NEARLY_HALF, ROUND_NOISE};
 use super::fitted::{CALIBRATION, CONSTANTS, SIGNS, WEIGHTS};
 use super::lanes::{ln, row, sums};
 use super::measures::Measures;
@@ -47,18 +47,36 @@ impl Judge for Fitted {
 /// What the fitted cases hold too seldom to teach, or no fit may overrule.
 fn amended(odds: f32, measures: &Measures) -> f32 {
     let told = measures.budget > 0.0 || measures.trusted_mean > 0.0;
-    let like_a_tail = !told && measures.valley < CLEAR_VALLEY;
-    // The trusted rows hold their share of it, or three columns or fewer cannot tell it from a tail.
-    if measures.untrusted < -NATS || (like_a_tail && measures.few_columns > 0.5) {
+    // The trusted rows hold their share of it, or nothing speaks against the column's own habits.
+    if measures.untrusted < -NATS || (!told && is_natural(measures)) {
         return odds.min(-NATS);
     }
     if is_gross(measures) {
         return odds.max(NATS);
     }
-    let can_tell =
-        measures.discreteness < 0.25 && measures.few_rows == 0.0 && measures.columns > 2.0;
-    let round = f32::from(can_tell) * measures.roundness * (1.0 - measures.is_far);
-    odds + ROUND_NOISE * round - LIKE_A_TAIL * f32::from(like_a_tail) * (1.0 - round)
+    odds + ROUND_NOISE * in_round_noise(measures)
+}
+
+/// From 0 to 1: whether the body is smooth, round noise, of which the group is no mere tail.
+fn in_round_noise(m: &Measures) -> f32 {
+    let can_tell = m.discreteness < 0.25 && m.few_rows == 0.0 && m.columns > 2.0;
+    let like_a_tail = m.is_far > 0.0 || m.separation < 1.0 || m.offset_skew > 0.5;
+    f32::from(can_tell && !like_a_tail) * (2.0 * m.roundness).min(1.0)
+}
+
+/// What clean tables are known to hold, and the fitted rule does not always spare.
+fn is_natural(m: &Measures) -> bool {
+    let next_level = m.discreteness > 0.9 && m.concentration > 0.8 && m.beyond_column < ln(2.0);
+    let common_row = m.is_tight > 0.0 && m.ties > 0.2 && m.outside == 0.0;
+    let long_side = m.share > NEARLY_HALF && m.roundness < 0.5 && m.valley < CLEAR_VALLEY;
+    // The step from a common value to the next leaves a valley of its own.
+    let tail = m.few_columns > 0.5 && m.valley < CLEAR_VALLEY * (1.0 + 2.0 * m.discreteness);
+    next_level || common_row || long_side || tail
+}
+
+/// Whether the sample may have the majority wrong: about half of it is a speck within the rest.
+pub fn is_too_close(measures: &Measures) -> bool {
+    measures.share > NEARLY_HALF && measures.tighter > ln(FAR_BEYOND) && measures.ties == 0.0
 }
 
 /// Far beyond all other rows and past an empty stretch: as whole rows, or at one value of a column.
