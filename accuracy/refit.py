@@ -47,7 +47,17 @@ EXCUSES = (
 #: Whatever the tables teach, a group that is farther out or more clearly apart is never safer.
 INCRIMINATING = (
     *("separation", "valley", "log_valley", "offset_separation", "over_widest"),
-    *("over_radius", "beyond_column", "stuck", "off_grid", "outside", "lift", "roundness", "spike", "beyond_gaussian"),
+    *(
+        "over_radius",
+        "beyond_column",
+        "stuck",
+        "off_grid",
+        "outside",
+        "lift",
+        "roundness",
+        "spike",
+        "beyond_gaussian",
+    ),
     *("budget", "fits_budget", "untrusted", "trusted_mean"),
 )
 EXONERATING = ("discreteness", "ties", "rival", "clustered", "over_budget", "few_columns")
@@ -72,7 +82,7 @@ IF_TINY = 0.15
 IF_WIDE = {"clean": 1, "natural": 2, "planted": 2}
 #: The share of the cases that each round adds. Later looks depend on the rule's earlier choices.
 ROUNDS = (0.05, 0.35, 0.6)
-FOLDS = 4
+FOLDS = 2
 
 
 def first_rule() -> Rule:

@@ -70,12 +70,12 @@ class _Loss:
         return gradient
 
 
-def fit(looks: list[Look], importance: np.ndarray, start: Rule, trends: np.ndarray, seed: int = 0) -> Rule:
+def fit(looks: list[Look], importance: np.ndarray, start: Rule, trends: np.ndarray) -> Rule:
     """The rule of least regret near `start`, whose odds never fall with a measure whose trend is 1,
     and never rise with one whose trend is -1."""
     measures = np.vstack([look.measures for look in looks])
     centre, unit = measures.mean(axis=0), measures.std(axis=0) + 1e-3
-    rng, batches = np.random.default_rng(seed), []
+    rng, batches = np.random.default_rng(0), []
     for chosen in np.array_split(rng.permutation(len(looks)), len(looks) // BATCH + 1):
         some = [looks[i] for i in chosen]
         standard = (np.vstack([look.measures for look in some]) - centre) / unit

@@ -66,7 +66,12 @@ def test_a_gross_minority_goes(seed, kind, shape, share, size):
 
 
 @seeded
-@given(seed=seeds, kind=bodies.filter("zero-inflated".__ne__), share=st.sampled_from([0.25, 0.43]), most=st.sampled_from([12, 30]))
+@given(
+    seed=seeds,
+    kind=bodies.filter("zero-inflated".__ne__),
+    share=st.sampled_from([0.25, 0.43]),
+    most=st.sampled_from([12, 30]),
+)
 def test_gross_rows_of_every_size_go(seed, kind, share, most):
     rng, bad = np.random.default_rng(seed), int(share * 3000)
     X = body(kind, rng, 3000, 10)
@@ -217,7 +222,9 @@ def test_a_heavy_row_is_no_crowd(seed, shape, zipf):
     assert np.allclose(robust_mean(X, sample_weight=weights), np.average(X, 0, weights))
 
 
-@pytest.mark.parametrize("X", [[[1, 10, 3], [2, 11, 4], [3, 12, 5]], [[1, 2], [2, 3], [3, 4], [2, 3]]])
+@pytest.mark.parametrize(
+    "X", [[[1, 10, 3], [2, 11, 4], [3, 12, 5]], [[1, 2], [2, 3], [3, 4], [2, 3]]]
+)
 def test_a_symmetric_table_converges(X):
     assert fit_mean(X).converged
 

@@ -58,6 +58,8 @@ pub const VALLEY_WIDTH: f32 = 0.05;
 pub const FEW_ROWS: f32 = 20.0;
 /// What Gaussian rows do with a chance above `exp(-NATS)`, about 1 in 1,000, is no evidence.
 pub const NATS: f32 = 7.0;
+/// The halves of one Gaussian are 2.65 of their deviations apart, and by chance up to this.
+pub const HALVES: f32 = 2.9;
 /// Two Gaussians six deviations apart have about this valley, and a sharp cut between them errs
 /// on one row in 700. Below it the edge is soft.
 pub const CLEAR_VALLEY: f32 = 0.35;
@@ -74,8 +76,8 @@ pub const FAR_BEYOND: f32 = 12.0;
 /// Four standard errors below a half, in the least sample.
 pub const NEARLY_HALF: f32 = 0.455;
 /// Added to the log-odds where the body is smooth, round noise in 8 columns or more. Real tables
-/// are not, so this costs them nothing. At 3, overlapping groups go and Gaussian tables stay whole.
-pub const ROUND_NOISE: f32 = 3.0;
+/// are not, so this costs them nothing. At 4, overlapping groups go and Gaussian tables stay whole.
+pub const ROUND_NOISE: f32 = 4.0;
 /// Groups may take this many times `eps`, since a cut through an overlap takes clean rows too.
 pub const BUDGET: f64 = 1.5;
 /// Rows that the sample missed go if they are this many times farther out than the row before.

@@ -53,6 +53,6 @@ pub const WEIGHTS: &[(&str, [f32; 12])] = &[
     ("trusted_mean",      [  0.81,   0.51,   0.29,   0.21,   0.17,   0.22,   1.13,   0.00,  -0.00,  -0.42,  -0.03,  -0.00]),
 ];
 #[rustfmt::skip]
-pub const CONSTANTS: [f32; 12] = [  0.15,  -4.06,   2.16,  -9.49,  -4.48,  -3.65,  -7.16, -19.98,   5.39,  -2.80,   7.85,   2.97];
+pub const CONSTANTS: [f32; 12] = [ -0.25,  -4.46,   1.76,  -9.89,  -4.88,  -4.05,  -7.56, -20.38,   5.39,  -2.80,   7.85,   2.97];
 /// The slope and constant that turn log-odds into those of a mostly bad group.
-pub const CALIBRATION: (f32, f32) = (0.450, -0.400);
+pub const CALIBRATION: (f32, f32) = (0.427, -0.584);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use ndarray::{Array1, Array2, Axis, concatenate, s};
 
-use super::constants::{CANDIDATES, CLEAR_VALLEY, CLIP, FEW_ROWS, LEADS, NATS, SAME};
+use super::constants::{CANDIDATES, CLEAR_VALLEY, CLIP, FEW_ROWS, HALVES, LEADS, NATS, SAME};
 use super::histogram::{Cut, Histogram};
 use super::lanes::{above, dot, ln, map, row, row_mut, sums, update};
 use super::prepare::Sample;
@@ -107,7 +107,9 @@ impl Search<'_> {
                 .iter()
                 .copied()
                 .chain(warned.filter(|cut| cut.size < self.room));
-            let telling = all.filter(|cut| surprise(cut, cut.size, self.view.mass) > NATS);
+            let telling = all
+                .filter(|cut| cut.separation > HALVES || cut.valley > CLEAR_VALLEY / 2.0)
+                .filter(|cut| surprise(cut, cut.size, self.view.mass) > NATS);
             cuts.extend(telling.map(|cut| (cut, lead.clone())));
         }
         let priority = |cut: &Cut| {

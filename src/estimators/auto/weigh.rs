@@ -1,6 +1,6 @@
 //! From a group's measures to the odds that it should go.
 
-use super::constants::{CLEAR_VALLEY, FAR_BEYOND, NATS, NEARLY_HALF, ROUND_NOISE};
+use super::constants::{CLEAR_VALLEY, FAR_BEYOND, FEW_ROWS, NATS, NEARLY_HALF, ROUND_NOISE};
 use super::fitted::{CALIBRATION, CONSTANTS, SIGNS, WEIGHTS};
 use super::lanes::{ln, row, sums};
 use super::measures::Measures;
@@ -57,11 +57,11 @@ fn amended(odds: f32, measures: &Measures) -> f32 {
     odds + ROUND_NOISE * in_round_noise(measures)
 }
 
-/// From 0 to 1: whether the body is smooth, round noise, of which the group is no mere tail.
+/// From 0 to 1: whether the body is smooth, round noise, in which the group is a crowd or a spike.
 fn in_round_noise(m: &Measures) -> f32 {
     let can_tell = m.discreteness < 0.25 && m.few_rows == 0.0 && m.columns > 2.0;
-    let like_a_tail = m.is_far > 0.0 || m.separation < 1.0 || m.offset_skew > 0.5;
-    f32::from(can_tell && !like_a_tail) * (2.0 * m.roundness).min(1.0)
+    let stands_out = m.spike > 0.1 || (m.is_tight > 0.0 && m.rows > ln(FEW_ROWS));
+    f32::from(can_tell && stands_out) * (2.0 * m.roundness).min(1.0)
 }
 
 /// What clean tables are known to hold, and the fitted rule does not always spare.
