@@ -5,6 +5,8 @@ import re
 import sys
 import time
 import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,11 +40,27 @@ def memory(shrink: int) -> dict:
     return found
 
 
+def lean(shrink: int, shape: tuple[int, int]) -> dict:
+    """The rise in the peak during `robust_mean`, in bytes for each place on the longer side."""
+    n, d = (side // shrink if side > 10 else side for side in shape)
+    X = np.random.default_rng(0).standard_normal((n, d))
+    X[:: max(n // 20, 4)] += 50
+    robust_mean(X[:1000, :1000])
+    before = resident_bytes("VmRSS")
+    robust_mean(X)
+    return {"bytes": (resident_bytes("VmHWM") - before) / max(n, d)}
+
+
 def resident_bytes(field: str) -> int:
     """Not `getrusage`, whose peak a child inherits from its parent."""
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 if __name__ == "__main__":
-    measure = {"kernels": kernels, "memory": memory}[sys.argv[1]]
-    print(json.dumps(measure(int(sys.argv[2]))))
+    measures: dict[str, Callable[[int], dict]] = {
+        "kernels": kernels,
+        "memory": memory,
+        "row": partial(lean, shape=(6_000_000, 3)),
+        "column": partial(lean, shape=(4, 4_000_000)),
+    }
+    print(json.dumps(measures[sys.argv[1]](int(sys.argv[2]))))

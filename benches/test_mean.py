@@ -30,7 +30,7 @@ METHODS = {
     "MinCovDet": lambda X, eps: MinCovDet(random_state=0).fit(X).location_,
 }
 # The best of five rounds counts, except for these, which take seconds.
-FEWER_ROUNDS = {"np.median": 2, "NumPy filter": 2, "MinCovDet": 1}
+FEWER_ROUNDS = {"np.median": 2, "NumPy filter": 1, "MinCovDet": 1}
 # Past these sizes, in cells, one call takes minutes.
 MOST_CELLS = {"MinCovDet": 200_000, "NumPy filter": 60_000_000}
 
@@ -127,3 +127,10 @@ def test_kernels(alone, figures, simd):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory(alone, figures):
     figures.update(alone("memory"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("side", ["row", "column"])
+def test_memory_of_a_thin_table(alone, capsys, side):
+    with capsys.disabled():
+        print(f"\nextra peak memory: {alone(side)['bytes']:.1f} bytes a {side}")

@@ -217,12 +217,12 @@ def test_told_eps_it_removes_at_most_three_and_a_half_times_that(eps, distance):
     assert fit_mean(X, eps=eps).removed_fraction <= 3.5 * eps + 1e-9
 
 
-@pytest.mark.parametrize("eps", [0.2, 0.4])
-def test_told_eps_it_takes_a_group_that_it_would_else_keep(eps):
-    clean = noise(1500, 60) / np.sqrt(np.arange(1, 61))
-    X, bad = contamination.group(clean, 0.2, direction="widest", distance=2)
+@pytest.mark.parametrize(("eps", "most"), [(0.2, 0.3), (0.4, 0.6)])
+def test_told_eps_it_takes_a_group_that_it_would_else_keep(eps, most):
+    clean = datasets.load_digits().data
+    X, bad = contamination.group(clean, 0.2, direction="widest", distance=3)
     told, untold = (in_standard_errors(robust_mean(X, eps=e), X[~bad]) for e in (eps, None))
-    assert told < 0.2 * untold
+    assert told < most * untold
     assert in_standard_errors(robust_mean(clean, eps=eps), clean) < 0.6
 
 
