@@ -41,7 +41,6 @@ def pytest_terminal_summary(terminalreporter, config):
     if lines := ratio_table(RUN):
         terminalreporter.section("ratios within this run")
         terminalreporter.line("\n".join([describe_machine(), "", *lines]))
-    trial = config.getoption("shrink") > 1
-    path = config.rootpath / (".benchmarks" if trial else "docs/images") / "scaling.png"
+    path = config.rootpath / ".benchmarks" / "scaling.png"
     if draw_scaling(RUN, path):
         terminalreporter.line(f"\nWrote {path.relative_to(config.rootpath)}")

@@ -54,6 +54,8 @@ def measure(benchmark, shrink):
 def feasible(method, workload):
     if method == "MinCovDet" and workload.n <= workload.d:
         return False
+    if method == "NumPy filter" and workload.d == 1:
+        return False  # ARPACK needs two columns
     return workload.n * workload.d <= MOST_CELLS.get(method, np.inf)
 
 

@@ -140,19 +140,20 @@ fn weighed(search: &Search, judge: &dyn Judge) -> Result<(Vec<Measured>, Vec<f32
     Ok((measured, odds))
 }
 
-/// Of several cuts that all condemn the likeliest group, the one in the deepest valley errs least.
-/// It may not take more rows, since a later look can take more but gives none back.
+/// Of several cuts that all condemn the likeliest group, one in a deep valley errs least.
+/// The smallest of those goes, since a later look can take more but gives none back.
 fn put_the_clearest_first(measured: &[Measured], odds: &mut [f32]) {
     let group = |j: usize| &measured[j].group;
     for likeliest in largest(odds, 1) {
         let smaller = |&j: &usize| group(j).count() <= group(likeliest).count();
         let alike = |&j: &usize| odds[j] > BEYOND_DOUBT && group(j).is_like(group(likeliest), 0.6);
         let clearer = |&a: &usize, &b: &usize| group(a).promise().total_cmp(&group(b).promise());
-        let clearest = (0..odds.len())
-            .filter(smaller)
-            .filter(alike)
-            .max_by(clearer);
-        odds.swap(likeliest, clearest.unwrap_or(likeliest));
+        let cuts = (0..odds.len()).filter(smaller).filter(alike);
+        let clearest = cuts.clone().max_by(clearer).unwrap_or(likeliest);
+        let as_clear =
+            |&j: &usize| group(j).cut.valley > CLEAR_VALLEY.max(group(clearest).cut.valley / 2.0);
+        let closest = cuts.filter(as_clear).min_by_key(|&j| group(j).count());
+        odds.swap(likeliest, closest.unwrap_or(clearest));
     }
 }
 
