@@ -27,7 +27,7 @@ from robustcore._robustcore import MEASURES
 
 FITTED = Path(__file__).parents[1] / "src/estimators/auto/fitted.rs"
 #: Where a fresh fit starts: a gap, a long way out, a crowd, a spike in round noise, a stuck sensor,
-#: cells that the columns never hold, and noise.
+#: cells that the columns never hold, noise, and a shift beyond the widest direction.
 SIGNS = (
     ({"log_valley": 2, "separation": 1}, -2),
     ({"is_far": 2, "over_radius": 2, "wider": 1}, -4),
@@ -36,6 +36,7 @@ SIGNS = (
     ({"log_valley": 2, "stuck": 3}, -4),
     ({"off_grid": 3, "outside_near": 4, "log_valley": 1}, -3),
     ({"wider": 3, "off_grid": 1, "log_valley": 1}, -3),
+    ({"over_widest": 2, "valley": 1}, -3),
 )
 #: And why it may be native: a long tail, other clusters like it, a natural jump, too few rows.
 EXCUSES = (
@@ -47,17 +48,8 @@ EXCUSES = (
 #: Whatever the tables teach, a group that is farther out or more clearly apart is never safer.
 INCRIMINATING = (
     *("separation", "valley", "log_valley", "offset_separation", "over_widest"),
-    *(
-        "over_radius",
-        "beyond_column",
-        "stuck",
-        "off_grid",
-        "outside",
-        "lift",
-        "roundness",
-        "spike",
-        "beyond_gaussian",
-    ),
+    *("over_radius", "lift", "roundness", "spike", "beyond_gaussian"),
+    *("beyond_column", "stuck", "off_grid", "outside"),
     *("budget", "fits_budget", "untrusted", "trusted_mean"),
 )
 EXONERATING = ("discreteness", "ties", "rival", "clustered", "over_budget", "few_columns")
