@@ -3,7 +3,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_allclose, assert_array_equal
 
-from robustcore import _arrays, coordinate_median, geometric_median, trimmed_mean
+from robustcore import coordinate_median, geometric_median, trimmed_mean
 
 BASELINES = [coordinate_median, geometric_median, trimmed_mean]
 
@@ -81,5 +81,5 @@ def test_extreme_values(estimate):
 def test_blocks_do_not_change_the_result(estimate, monkeypatch):
     X = np.random.default_rng(2).normal(size=(4, 30, 5))
     expected = estimate(X.transpose(1, 0, 2).reshape(30, 20)).reshape(4, 5)
-    monkeypatch.setattr(_arrays, "BLOCK_CELLS", 70)
+    monkeypatch.setattr("robustcore._input.table.BLOCK_CELLS", 70)
     assert_allclose(estimate(X, axis=1), expected, atol=1e-9)

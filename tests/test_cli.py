@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robustcore import fit_mean
-from robustcore._files import write_csv
+from robustcore._common.files import write_csv
 from robustcore.cli import main
 from robustcore.shift import fit_line
 

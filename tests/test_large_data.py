@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from robustcore import _arrays, _chunks, fit_mean, robust_mean
+from robustcore import fit_mean, robust_mean
 
 TOLD = {"eps": 0.2, "sigma": 1, "method": "filter"}
 
@@ -29,8 +29,8 @@ def mapped(path, X):
     ],
 )
 def test_a_memory_map_is_never_copied(tmp_path, monkeypatch, shape, dtype, axis):
-    monkeypatch.setattr(_arrays, "BLOCK_CELLS", 10_000)
-    monkeypatch.setattr(_chunks, "_SLAB_CELLS", 10_000)
+    monkeypatch.setattr("robustcore._input.table.BLOCK_CELLS", 10_000)
+    monkeypatch.setattr("robustcore._input.chunks._SLAB_CELLS", 10_000)
     rest = shape[:axis] + shape[axis + 1 :]
     X = np.random.default_rng(0).normal(size=(shape[axis], *rest))
     X[: len(X) // 8] = 2 + 0.3 * X[: len(X) // 8]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scs
 
-from robustcore import _progress
+from robustcore._common import progress
 from robustcore.adversarial import LinearModel, adversarial_train, class_separation, pgd
 from robustcore.contamination import worst_case
 from robustcore.depth import depth_contours, tukey_depth, tukey_median
@@ -39,7 +39,7 @@ class Terminal(io.StringIO):
 def test_a_bar_appears_only_late_and_only_on_a_terminal(name, monkeypatch):
     def shown(stream, patience):
         monkeypatch.setattr("sys.stderr", stream)
-        monkeypatch.setattr(_progress, "PATIENCE", patience)
+        monkeypatch.setattr(progress, "PATIENCE", patience)
         QUICK_WORK[name]()
         return stream.getvalue()
 
@@ -54,7 +54,7 @@ def test_earth_mover_distance_reports_and_stops_midway(monkeypatch):
         counts.append(done)
         signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(_progress._LateBar, "show", press_ctrl_c)
+    monkeypatch.setattr(progress._LateBar, "show", press_ctrl_c)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from robustcore import fit_mean
-from robustcore._scoring import Scoring, score_new_rows
+from robustcore._scores.scoring import Scoring, score_new_rows
 
 
 def gaussian(n, d, seed=0):

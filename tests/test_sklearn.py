@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC, LinearSVC
 from sklearn.utils import estimator_checks
 
-from robustcore import _run, fit_mean
+from robustcore import fit_mean
+from robustcore._mean import run
 from robustcore.sklearn import RobustCovariance, RobustMean, Sever, SpectralOutlierDetector
 from robustcore.sklearn._gradients import slopes_for
 
@@ -74,7 +75,7 @@ def test_bad_parameters_are_named(estimator, message):
 @pytest.mark.parametrize("kind", [RobustCovariance, RobustMean, SpectralOutlierDetector])
 def test_the_reference_reaches_the_fit_by_name(kind):
     frame = pd.DataFrame(shifted(d=3)[0], columns=list("abc"))
-    with mock.patch.object(_run, "trusted_rows", wraps=_run.trusted_rows) as spy:
+    with mock.patch.object(run, "trusted_rows", wraps=run.trusted_rows) as spy:
         kind(reference=frame[list("cab")].tail(30)).fit(frame)
     np.testing.assert_array_equal(spy.call_args.args[0], frame.tail(30))
 
@@ -102,7 +103,7 @@ class TestRobustMean:
     def test_scores_are_left_to_those_who_ask(self, monkeypatch):
         frame = pd.DataFrame(shifted(d=3)[0], columns=list("abc"))
         with monkeypatch.context() as patched:
-            patched.delattr("robustcore._scoring.Rule")
+            patched.delattr("robustcore._scores.scoring.Rule")
             result = RobustMean().fit(frame).result_
         expected = fit_mean(frame).score(frame)
         np.testing.assert_allclose(result.score(frame[list("cab")]), expected, atol=1e-4)

@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from robustcore._threads import thread_count
+from robustcore._common.threads import thread_count
 from robustcore.linalg import covariance, top_eigenpairs
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")

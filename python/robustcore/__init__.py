@@ -1,12 +1,12 @@
 """The mean of high-dimensional data in which some rows are wrong or hostile."""
 
-from robustcore._baselines import coordinate_median, geometric_median, trimmed_mean
-from robustcore._covariance.fit import CovarianceFit, fit_covariance
-from robustcore._federated.aggregate import AggregateReport, aggregate
+from robustcore._covariance.estimate import CovarianceFit, fit_covariance
 from robustcore._federated.aggregator import Aggregator, RoundReport
-from robustcore._fit import MeanFit, Step
-from robustcore._mean import fit_mean, robust_mean
+from robustcore._federated.one_round import AggregateReport, aggregate
+from robustcore._mean import MeanFit, Step, fit_mean, robust_mean
+from robustcore._mean.baselines import coordinate_median, geometric_median, trimmed_mean
 from robustcore._robustcore import __version__
+from robustcore._stored import restore
 
 __all__ = [
     "AggregateReport",
@@ -21,6 +21,7 @@ __all__ = [
     "fit_covariance",
     "fit_mean",
     "geometric_median",
+    "restore",
     "robust_mean",
     "trimmed_mean",
 ]

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._extras import needs_extra
-from robustcore._federated.aggregate import Rule
+from robustcore._common.extras import needs_extra
 from robustcore._federated.aggregator import Aggregator, Outcome, RoundReport
 from robustcore._federated.counts import COUNT_CAP, capped
+from robustcore._federated.one_round import Rule
 from robustcore._federated.screen import NoMajority, screen
 from robustcore._federated.updates import Malformed, commonest
+from robustcore._stored import Stored
 
 with needs_extra("flower"):
     from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord, RecordDict
@@ -26,7 +27,7 @@ FEWEST_NODES = 5
 _log = logging.getLogger("flwr.robustcore")
 
 
-class RobustFedAvg(FedAvg):
+class RobustFedAvg(Stored, FedAvg):
     """Flower's `FedAvg`, with a `robustcore.Aggregator` in place of the weighted mean.
 
     A malformed reply is dropped and logged, and the round goes on. Unless more than half of the
@@ -91,7 +92,7 @@ class RobustFedAvg(FedAvg):
     def _new_aggregator(self) -> Aggregator:
         return Aggregator(count_cap=self._rule.count_cap, eps=self._rule.eps, seed=self._rule.seed)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         """A strategy from an earlier release has no aggregator."""
         self._rule, self.reference_fn = state["_rule"], None
         self._begin()

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore import _checks, _robustcore
-from robustcore._arrays import as_table, core_dtype
-from robustcore._threads import thread_count
+from robustcore import _robustcore
+from robustcore._common.checks import Floats, integer, number
+from robustcore._common.threads import thread_count
+from robustcore._input.arrays import finite_array
+from robustcore._input.table import as_table, core_dtype
+from robustcore._stored import Stored
 
 __all__ = ["Eigenpairs", "covariance", "top_eigenpairs"]
 
@@ -15,8 +18,8 @@ __all__ = ["Eigenpairs", "covariance", "top_eigenpairs"]
 _TOLERANCES = {4: 1e-5, 8: 1e-9}
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Eigenpairs:
+@dataclass(frozen=True, eq=False)
+class Eigenpairs(Stored):
     """The leading eigenpairs of a covariance matrix ``C``.
 
     Attributes
@@ -76,7 +79,7 @@ def covariance(
     """
     table = as_table(X)
     shares = _relative_weights(weights, table.n)
-    correction = _bias_correction(shares, _checks.integer(ddof, "ddof"))
+    correction = _bias_correction(shares, integer(ddof, "ddof"))
     matrix = _robustcore.covariance(table.view(), shares, thread_count(n_threads))
     if ddof:
         matrix *= correction
@@ -135,21 +138,21 @@ def top_eigenpairs(
     values, vectors, residuals, converged = _robustcore.top_eigenpairs(
         table.view(),
         _relative_weights(weights, table.n),
-        _checks.integer(k, "k", 1, table.d),
-        _checks.number(tolerance, "tolerance", 0, 1, "[)"),
-        _checks.integer(max_passes, "max_passes", 1, 2**31),
-        _checks.integer(seed, "seed", 0, 2**64 - 1),
+        integer(k, "k", 1, table.d),
+        number(tolerance, "tolerance", 0, 1, "[)"),
+        integer(max_passes, "max_passes", 1, 2**31),
+        integer(seed, "seed", 0, 2**64 - 1),
         thread_count(n_threads),
     )
     values, vectors, residuals = (a.astype(dtype, copy=False) for a in (values, vectors, residuals))
     return Eigenpairs(values, vectors, residuals, converged)
 
 
-def _relative_weights(weights: ArrayLike | None, n: int) -> _checks.Floats:
+def _relative_weights(weights: ArrayLike | None, n: int) -> Floats:
     """A fresh array of weights whose largest is 1."""
     if weights is None:
         return np.ones(n)
-    given = _checks.finite_array(weights, "weights", ndim=1)
+    given = finite_array(weights, "weights", ndim=1)
     if len(given) != n:
         raise ValueError(f"weights has {len(given)} entries, but X has {n} rows")
     if given.min() < 0:
@@ -159,7 +162,7 @@ def _relative_weights(weights: ArrayLike | None, n: int) -> _checks.Floats:
     return given / given.max()
 
 
-def _bias_correction(weights: _checks.Floats, ddof: int) -> float:
+def _bias_correction(weights: Floats, ddof: int) -> float:
     if ddof == 0:
         return 1.0
     effective_rows = float(weights.sum() ** 2 / np.square(weights).sum())

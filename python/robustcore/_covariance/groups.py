@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 
 Mask = NDArray[np.bool_]
 

@@ -5,8 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from robustcore._arrays import BLOCK_CELLS
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
+from robustcore._input.table import BLOCK_CELLS
+from robustcore._stored import Stored
 from robustcore.linalg import top_eigenpairs
 
 #: With fewer rows a column, the sample covariance is too noisy to invert.
@@ -20,7 +21,7 @@ _FEW_COLUMNS = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(Stored, kind="CovarianceModel"):
     """In columns divided by `units`: `variances` along `axes`, and `rest` across them."""
 
     units: Floats

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._covariance.groups import Mask, hidden_group
 from robustcore._covariance.model import LEAST_VARIANCE, ROWS_PER_COLUMN
 from robustcore.linalg import covariance, top_eigenpairs

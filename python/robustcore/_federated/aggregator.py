@@ -10,23 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._checks import Floats, _is_instance
-from robustcore._federated.aggregate import Rule
+from robustcore._common.checks import Floats
+from robustcore._common.files import replacing
 from robustcore._federated.combine import combine
 from robustcore._federated.counts import COUNT_CAP, capped
 from robustcore._federated.judge import Verdict, judge
 from robustcore._federated.layers import judged, weighted_sum
 from robustcore._federated.memory import Memory, packed, unpacked
+from robustcore._federated.one_round import Rule
 from robustcore._federated.screen import UNCHECKED, NoMajority, dropped_warning, screen
 from robustcore._federated.survey import sketch
 from robustcore._federated.updates import Layout, Malformed, Update
-from robustcore._files import replacing
+from robustcore._input.libraries import is_instance
+from robustcore._stored import Stored
 
 Arrays = list[np.ndarray]
 
 
 @dataclass(frozen=True)
-class RoundReport:
+class RoundReport(Stored):
     """What an `Aggregator` made of each client in one round.
 
     Attributes
@@ -70,7 +72,7 @@ class Outcome:
     cautions: list[str]
 
 
-class Aggregator:
+class Aggregator(Stored):
     """Averages the clients' updates in each round of training, and remembers the clients.
 
     A client that differs from the others has its pull bounded, and is removed only on evidence from
@@ -278,11 +280,11 @@ class Aggregator:
             raise ValueError(f"cannot load an Aggregator from {path}: {cause}") from error
         return aggregator
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _state(self) -> dict[str, Any]:
         rule = self._rule
         return {"options": [rule.count_cap, rule.eps, rule.seed], **self._memory.state()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def _restore(self, state: dict[str, Any]) -> None:
         self._memory = Memory.restored(state)
         count_cap, eps, seed = state["options"]
         self._rule = Rule.checked(count_cap, eps, seed, None)
@@ -294,7 +296,7 @@ class Aggregator:
 def _claims(counts: Any, names: list[Hashable]) -> list[Any]:
     if counts is None:
         return [1.0] * len(names)
-    if not (isinstance(counts, Mapping) or _is_instance(counts, "pandas", "Series")):
+    if not (isinstance(counts, Mapping) or is_instance(counts, "pandas", "Series")):
         kind = type(counts).__name__
         raise TypeError(f"counts must map each client's name to its count, not be {kind}")
     for name in names:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._federated.layers import Layer, blocks, is_float, median, weighted_sum, widening
 
 # A cell stays within this many of the median client's deviations of the cell's median.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import Floats, number
+from robustcore._common.checks import Floats, number
 from robustcore._federated.updates import Malformed
 
 COUNT_CAP = 2.0

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._federated import evidence, pull
 from robustcore._federated.layers import cosines, lengths, median
 from robustcore._federated.memory import Course

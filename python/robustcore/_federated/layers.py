@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 
 #: For each client, the array.
 Layer = Sequence[np.ndarray]

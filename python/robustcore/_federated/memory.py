@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._federated.layers import SKETCH, lengths
 
 # Raise it when a stored field changes its meaning, or when the sketching changes.

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._federated.evidence import Round
 from robustcore._federated.layers import cosines, lengths, median, ramp, weighted_sum
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._federated.layers import (
     SKETCH,
     Layer,

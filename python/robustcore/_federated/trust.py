@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robustcore._arrays import core_dtype
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore._federated.layers import Layer, lengths, weighted_sum
 from robustcore._federated.survey import Survey, usual_spread
+from robustcore._input.table import core_dtype
 from robustcore._mean import fit_mean
 
 # Arrays whose spreads are within this factor of the usual one share its unit.

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from robustcore._checks import _is_instance, real_array
+from robustcore._input.arrays import real_array
+from robustcore._input.libraries import is_instance
 
 Path = tuple[Hashable, ...]
 Labels = tuple[tuple[Hashable, ...], ...]
@@ -177,12 +178,12 @@ def _take_apart(value: Any, path: Path, arrays: dict[Path, np.ndarray]) -> Branc
         kind, items = type(value), enumerate(value)
     else:
         arrays[path] = cells = _finite_cells(value, path)
-        if _is_instance(value, "torch", "Tensor"):
+        if is_instance(value, "torch", "Tensor"):
             return Leaf(object, cells.dtype, value.dtype)
-        if _is_instance(value, "pandas", "Series", "DataFrame"):
+        if is_instance(value, "pandas", "Series", "DataFrame"):
             kind = getattr(sys.modules["pandas"], "Series" if value.ndim == 1 else "DataFrame")
             return Leaf(kind, cells.dtype, labels=tuple(map(tuple, value.axes)))
-        if _is_instance(value, "polars", "DataFrame"):
+        if is_instance(value, "polars", "DataFrame"):
             labels = tuple(range(len(value))), tuple(value.columns)
             return Leaf(np.ndarray, cells.dtype, labels=labels)
         kinds = (kind for kind in (np.generic, int, float) if isinstance(value, kind))

@@ -1,12 +1,12 @@
 """How far a classifier is from being fooled: attacks, adversarial training and certificates."""
 
-from ._attacks import Attack, fgsm, pgd, robust_accuracy
-from ._certificates import certified_radius, flip_estimate, lipschitz_bound
-from ._linear import LinearModel
-from ._protocols import Classifier, Model, Trainable
-from ._separation import Separation, class_separation
-from ._torch import TorchModel
-from ._training import Tradeoff, adversarial_train, tradeoff_curve
+from robustcore.adversarial._attacks import Attack, fgsm, pgd, robust_accuracy
+from robustcore.adversarial._certificates import certified_radius, flip_estimate, lipschitz_bound
+from robustcore.adversarial._linear import LinearModel
+from robustcore.adversarial._protocols import Classifier, Model, Trainable
+from robustcore.adversarial._separation import Separation, class_separation
+from robustcore.adversarial._torch import TorchModel
+from robustcore.adversarial._training import Tradeoff, adversarial_train, tradeoff_curve
 
 __all__ = [
     "Attack",

@@ -7,17 +7,19 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, integer, number, real_array
-from .._labelled import Box, examples, labels
-from .._progress import counted
-from ._ball import Ball
-from ._protocols import Classifier, Model, require
+from robustcore._common.checks import Floats, integer, number
+from robustcore._common.progress import counted
+from robustcore._input.arrays import real_array
+from robustcore._input.labelled import Box, examples, labels
+from robustcore._stored import Stored
+from robustcore.adversarial._ball import Ball
+from robustcore.adversarial._protocols import Classifier, Model, require
 
 _Visit = tuple[Floats, Floats]  # inputs, and the loss of each
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Attack:
+class Attack(Stored):
     """The worst inputs that an attack found.
 
     Attributes

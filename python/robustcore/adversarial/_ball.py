@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._checks import Floats, choice, number
-from .._labelled import Box, box_limits
+from robustcore._common.checks import Floats, choice, number
+from robustcore._input.labelled import Box, box_limits
 
 NORMS = ("linf", "l2")
 

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, choice, finite_array, number
-from .._distance import lengths
-from .._labelled import class_indices, labels
-from ._ball import NORMS
-from ._scores import per_class, rival_leads
+from robustcore._common.checks import Floats, choice, number
+from robustcore._common.distance import lengths
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import class_indices, labels
+from robustcore.adversarial._ball import NORMS
+from robustcore.adversarial._scores import per_class, rival_leads
 
 
 def certified_radius(scores: ArrayLike, y: ArrayLike, *, lipschitz: float) -> Floats:

@@ -6,16 +6,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Floats, choice, finite_array
-from .._distance import distances
-from .._labelled import class_indices, examples, labels
-from ._ball import NORMS
-from ._scores import cross_entropy, per_class, rival_leads, scale_rows
+from robustcore._common.checks import Floats, choice
+from robustcore._common.distance import distances
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import class_indices, examples, labels
+from robustcore._stored import Stored
+from robustcore.adversarial._ball import NORMS
+from robustcore.adversarial._scores import cross_entropy, per_class, rival_leads, scale_rows
 
 _DUAL_METRIC = {"linf": "cityblock", "l2": "euclidean"}
 
 
-class LinearModel:
+class LinearModel(Stored):
     """A linear classifier with the logistic loss, or softmax cross-entropy for several classes.
 
     Parameters

@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .._checks import Floats
+from robustcore._common.checks import Floats
 
 
 class Model(Protocol):

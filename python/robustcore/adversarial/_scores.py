@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from .._checks import Floats
+from robustcore._common.checks import Floats
 
 # A confident row's slope would underflow to zero, and hide the direction that fools it.
 _LEAST_SLOPE = 1e-150

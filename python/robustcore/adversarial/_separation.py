@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from .._checks import Floats, choice
-from .._distance import safe_exponent
-from .._labelled import examples, labels
-from .._progress import progress
-from ._ball import NORMS
+from robustcore._common.checks import Floats, choice
+from robustcore._common.distance import safe_exponent
+from robustcore._common.progress import progress
+from robustcore._input.labelled import examples, labels
+from robustcore._stored import Stored
+from robustcore.adversarial._ball import NORMS
 
 _ORDER = {"linf": np.inf, "l2": 2}
 _MAX_WORK = 2e11  # rows^2 x features: minutes on one core
@@ -25,7 +26,7 @@ _TREE_FEATURES, _TREE_CLASS_ROWS = 8, 1000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Separation:
+class Separation(Stored):
     """How far apart the classes of a data set lie.
 
     Attributes

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, integer
-from .._extras import needs_extra
-from .._labelled import class_indices, examples, labels
-from ._scores import cross_entropy, per_class, scale_rows
+from robustcore._common.checks import Floats, integer
+from robustcore._common.extras import needs_extra
+from robustcore._input.labelled import class_indices, examples, labels
+from robustcore._stored import Stored
+from robustcore.adversarial._scores import cross_entropy, per_class, scale_rows
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -23,7 +24,7 @@ def _torch() -> Any:
     return torch
 
 
-class TorchModel:
+class TorchModel(Stored):
     """A PyTorch module as a model to attack or train. Needs the extra `torch`.
 
     The module always runs in evaluation mode, on its own device and dtype. Afterwards the mode of

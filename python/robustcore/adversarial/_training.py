@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, finite_array, integer, number
-from .._labelled import Box, box_limits, examples, labels
-from .._progress import counted
-from ._attacks import pgd, robust_accuracy
-from ._protocols import Trainable, require
+from robustcore._common.checks import Floats, integer, number
+from robustcore._common.progress import counted
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import Box, box_limits, examples, labels
+from robustcore._stored import Stored
+from robustcore.adversarial._attacks import pgd, robust_accuracy
+from robustcore.adversarial._protocols import Trainable, require
 
 AnyTrainable = TypeVar("AnyTrainable", bound=Trainable)
 
@@ -21,7 +23,7 @@ _MEAN_DECAY, _SQUARE_DECAY, _FLOOR = 0.9, 0.999, 1e-8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Tradeoff:
+class Tradeoff(Stored):
     """Clean against robust test accuracy, for models trained at several radii.
 
     Attributes

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.fft import dct
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
+from robustcore._stored import Stored
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(Stored):
     """Clean rows, and the truth about them. A family is ``family(rng, n, d) -> Sample``.
 
     Attributes

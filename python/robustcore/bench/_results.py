@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._files import aligned, json_text, replacing, write_csv
+from robustcore._common.files import aligned, json_text, replacing, write_csv
+from robustcore._stored import Stored
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trial:
+class Trial(Stored):
     """One call of one estimator.
 
     Attributes
@@ -57,7 +58,7 @@ class Trial:
 
 
 @dataclass(frozen=True, repr=False)
-class Results:
+class Results(Stored):
     """All the trials of `run`. Printing it gives a summary.
 
     Attributes

@@ -16,7 +16,8 @@ from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from robustcore import __version__
-from robustcore._checks import Floats, finite_array, integer, number
+from robustcore._common.checks import Floats, integer, number
+from robustcore._input.arrays import finite_array
 from robustcore.bench._estimators import ESTIMATORS, required_facts
 from robustcore.bench._families import FAMILIES, Sample, family_of
 from robustcore.bench._results import Results, Trial

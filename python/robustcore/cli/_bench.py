@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from robustcore._files import json_text
+from robustcore._common.files import json_text
 from robustcore.cli import _read
 from robustcore.cli._outputs import check_outputs, saved_figure
 from robustcore.cli._sheet import listed
@@ -54,7 +54,7 @@ def _shape(text: str) -> tuple[int, int]:
 
 def run(args: argparse.Namespace) -> str:
     from robustcore import bench, contamination
-    from robustcore._checks import choice
+    from robustcore._common.checks import choice
     from robustcore.bench._results import check_suffix
 
     if args.list:

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from robustcore._extras import needs_extra
+from robustcore._common.extras import needs_extra
 from robustcore.cli._records import Records
 from robustcore.cli._sheet import check_width
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from robustcore import __version__
-from robustcore._files import printable
+from robustcore._common.files import printable
 from robustcore.cli import _bench, _mean, _shift
 
 

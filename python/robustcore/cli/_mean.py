@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from robustcore import MeanFit, fit_mean
-from robustcore._arrays import as_table
-from robustcore._files import json_text, write_csv
+from robustcore._common.files import json_text, write_csv
+from robustcore._input.table import as_table
 from robustcore.cli import _read
 from robustcore.cli._mean_report import lines, report, row_records
 from robustcore.cli._outputs import check_outputs, saved_figure

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robustcore import MeanFit, Step
-from robustcore._files import aligned, printable
+from robustcore._common.files import aligned, printable
 from robustcore.cli._sheet import Sheet, distinct, listed, shortened
 
 # Without --eps, the certificate allows for the removed share, but no less and no more than this.

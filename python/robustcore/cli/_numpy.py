@@ -5,7 +5,7 @@ from typing import IO
 
 import numpy as np
 
-from robustcore._arrays import as_table
+from robustcore._input.table import as_table
 from robustcore.cli._sheet import Request, Sheet
 
 

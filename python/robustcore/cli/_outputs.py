@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from robustcore._extras import needs_extra
-from robustcore._files import check_output, replacing
+from robustcore._common.extras import needs_extra
+from robustcore._common.files import check_output, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from robustcore._extras import needs_extra
+from robustcore._common.extras import needs_extra
 from robustcore.cli._sheet import Request, Sheet, check_width, distinct
 
 with needs_extra("cli"):

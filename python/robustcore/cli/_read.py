@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._checks import integer
+from robustcore._common.checks import integer
 from robustcore.cli import _records
 from robustcore.cli._numpy import read_array
 from robustcore.cli._sheet import Request, Sheet

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from robustcore._extras import needs_extra
+from robustcore._common.extras import needs_extra
 
 Records = Iterator[tuple[int, list[str]]]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._files import aligned, json_text
+from robustcore._common.files import aligned, json_text
 from robustcore.cli import _read
 from robustcore.cli._outputs import check_outputs, saved_figure
 from robustcore.cli._sheet import Sheet, shortened

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import finite_array, integer, number
+from robustcore._common.checks import integer, number
+from robustcore._input.arrays import finite_array
 from robustcore.contamination._scene import Corruption, Scene
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import integer, number
+from robustcore._common.checks import integer, number
 from robustcore.contamination._scene import Corruption, Direction, Scene
 
 

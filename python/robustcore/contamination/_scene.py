@@ -7,8 +7,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robustcore._arrays import as_table, core_dtype
-from robustcore._checks import Floats, choice, finite_array, integer, number
+from robustcore._common.checks import Floats, choice, integer, number
+from robustcore._input.arrays import finite_array
+from robustcore._input.table import as_table, core_dtype
 
 Corruption: TypeAlias = tuple[NDArray[np.floating], NDArray[np.bool_]]
 Direction: TypeAlias = Literal["random", "widest", "narrowest"] | ArrayLike

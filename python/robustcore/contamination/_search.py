@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robustcore._checks import integer, real_array
-from robustcore._progress import counted
+from robustcore._common.checks import integer
+from robustcore._common.progress import counted
+from robustcore._input.arrays import real_array
+from robustcore._stored import Stored
 from robustcore.contamination._groups import place_group
 from robustcore.contamination._scene import DIRECTIONS, Scene
 
@@ -22,7 +24,7 @@ _MOST_PARTS = 256
 
 
 @dataclass(frozen=True, eq=False)
-class WorstCase:
+class WorstCase(Stored):
     """The most harmful group that `worst_case` found.
 
     Attributes

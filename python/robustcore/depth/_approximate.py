@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore import _robustcore
-from robustcore._checks import Floats
-from robustcore._distance import lengths
+from robustcore._common.checks import Floats
+from robustcore._common.distance import lengths
 from robustcore.depth._batches import in_batches
 from robustcore.depth._frame import Cloud, lower_median
 

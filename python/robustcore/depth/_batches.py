@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._progress import progress
+from robustcore._common.progress import progress
 
 # A step is one row in one projection. This many take a thread a fraction of a second.
 _BATCH_STEPS = 10**7

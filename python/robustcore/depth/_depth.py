@@ -5,10 +5,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore import _checks
-from robustcore._checks import Floats
-from robustcore._labelled import require_same_names
-from robustcore._threads import thread_count
+from robustcore._common.checks import Floats, choice, integer
+from robustcore._common.threads import thread_count
+from robustcore._input.labelled import require_same_names
 from robustcore.depth._approximate import approximate_counts
 from robustcore.depth._exact import exact_counts, is_cheap, require_affordable
 from robustcore.depth._flat import find_flat
@@ -80,10 +79,10 @@ def tukey_depth(
     >>> float(tukey_depth([0.4, 0.2], grid))
     0.0
     """
-    _checks.choice(method, "method", ("auto", "exact", "approximate"))
-    n_directions = _checks.integer(n_directions, "n_directions", 1, _MOST_TRIES)
-    n_refinements = _checks.integer(n_refinements, "n_refinements", 0, _MOST_TRIES)
-    seed = _checks.integer(seed, "seed")
+    choice(method, "method", ("auto", "exact", "approximate"))
+    n_directions = integer(n_directions, "n_directions", 1, _MOST_TRIES)
+    n_refinements = integer(n_refinements, "n_refinements", 0, _MOST_TRIES)
+    seed = integer(seed, "seed")
     n_threads = thread_count(n_threads)
     frame = Frame(X)
     table, dtype, shape = _read_points(points, frame)

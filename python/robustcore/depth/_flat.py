@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore.depth._frame import Cloud, lower_median
 
 # Error bounds grow with every column that is eliminated; up to here they stay negligible.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robustcore import _checks
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
+from robustcore._input.arrays import finite_array, real_array
 
 # Of a cell's own size: the rounding of a short computation, such as an affine map.
 _OWN_SLACK = 4 * np.finfo(np.float64).eps
@@ -40,9 +40,9 @@ class Cloud(NamedTuple):
 
 def read(value: ArrayLike, name: str, ndim: tuple[int, ...]) -> tuple[Floats, np.dtype]:
     """`value` as finite float64, and the float type to which its cells were rounded."""
-    array = _checks.real_array(value, name)
+    array = real_array(value, name)
     narrow = array.dtype.kind == "f" and array.dtype.itemsize < 8
-    return _checks.finite_array(array, name, ndim), array.dtype if narrow else np.dtype(np.float64)
+    return finite_array(array, name, ndim), array.dtype if narrow else np.dtype(np.float64)
 
 
 def lower_median(values: Floats) -> Floats:

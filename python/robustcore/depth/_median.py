@@ -4,9 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import robustcore
-from robustcore import _checks
-from robustcore._checks import Floats
-from robustcore._threads import thread_count
+from robustcore._common.checks import Floats, integer
+from robustcore._common.threads import thread_count
 from robustcore.depth._flat import find_flat
 from robustcore.depth._frame import Frame
 from robustcore.depth._polygon import centroid
@@ -41,7 +40,7 @@ def tukey_median(X: ArrayLike, *, seed: int = 0, n_threads: int | None = None) -
     >>> tukey_median([(0, 0), (4, 0), (0, 4), (4, 4), (1000, 1000)])
     array([3., 3.])
     """
-    seed, n_threads = _checks.integer(seed, "seed"), thread_count(n_threads)
+    seed, n_threads = integer(seed, "seed"), thread_count(n_threads)
     frame = Frame(X)
     n, d = frame.data.shape
     flat = find_flat(frame.rows)

@@ -5,7 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore.depth._frame import Cloud
 
 Exact = tuple[Fraction, Fraction]

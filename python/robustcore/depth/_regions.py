@@ -13,9 +13,10 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore import _checks, _robustcore
-from robustcore._checks import Floats
-from robustcore._progress import progress
+from robustcore import _robustcore
+from robustcore._common.checks import Floats, number
+from robustcore._common.progress import progress
+from robustcore._input.arrays import finite_array
 from robustcore.depth._flat import find_flat
 from robustcore.depth._frame import Cloud, Frame
 from robustcore.depth._polygon import Line, Polygon, corners
@@ -65,9 +66,9 @@ def depth_contours(X: ArrayLike, levels: ArrayLike) -> list[Floats]:
     n, d = frame.data.shape
     if d != 2:
         raise ValueError(f"X must have 2 columns for contours, but has {d}")
-    shares = _checks.finite_array(levels, "levels", (0, 1)).reshape(-1)
+    shares = finite_array(levels, "levels", (0, 1)).reshape(-1)
     counts = [
-        math.ceil(_checks.number(share, "levels", 0, 1, "(]") * n * (1 - _LEVEL_ROUNDING))
+        math.ceil(number(share, "levels", 0, 1, "(]") * n * (1 - _LEVEL_ROUNDING))
         for share in shares
     ]
     if flat := find_flat(frame.rows):

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore import _robustcore
-from robustcore._checks import Floats
-from robustcore._progress import counted
+from robustcore._common.checks import Floats
+from robustcore._common.progress import counted
 from robustcore.depth._approximate import Whitening, first_normals, outwards
 from robustcore.depth._exact import exact_counts, is_cheap
 from robustcore.depth._frame import Cloud

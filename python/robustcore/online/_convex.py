@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustcore._checks import Floats, choice
+from robustcore._common.checks import Floats, choice
 from robustcore.online import _geometry
 from robustcore.online._domains import Ball, Box, Simplex
 from robustcore.online._learner import Learner

@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import Floats, finite_array, integer, number
+from robustcore._common.checks import Floats, integer, number
+from robustcore._input.arrays import finite_array
+from robustcore._stored import Stored
 
 # With losses and rates up to 1e100, sizes in this range keep every product and square finite.
 MIN_SIZE, MAX_SIZE = 1e-40, 1e40
 
 
 @dataclass(frozen=True)
-class Simplex:
+class Simplex(Stored):
     """The probability vectors with `dim` entries.
 
     Examples
@@ -28,7 +30,7 @@ class Simplex:
 
 
 @dataclass(frozen=True)
-class Ball:
+class Ball(Stored):
     """The vectors with `dim` entries and a Euclidean norm of at most `radius`.
 
     Examples
@@ -46,7 +48,7 @@ class Ball:
 
 
 @dataclass(frozen=True, eq=False, init=False)
-class Box:
+class Box(Stored):
     """The vectors with ``low <= x <= high`` in every entry. One of the two may be a number.
 
     Examples

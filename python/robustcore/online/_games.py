@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import Floats, finite_array, integer, number
-from robustcore._names import tolerance_or_tol
-from robustcore._progress import counted
+from robustcore._common.checks import Floats, integer, number
+from robustcore._common.names import tolerance_or_tol
+from robustcore._common.progress import counted
+from robustcore._input.arrays import finite_array
+from robustcore._stored import Stored
 
 DEFAULT_TOLERANCE = 1e-4  # as a share of the payoffs' range
 SAFE_STEP = 1.0  # mirror prox's step condition always holds for it, with payoffs in [-1, 1]
@@ -17,7 +19,7 @@ STEP_GROWTH = 1.2
 
 
 @dataclass(frozen=True, eq=False)
-class GameSolution:
+class GameSolution(Stored):
     """A pair of mixed strategies, and how far they are from an equilibrium.
 
     Attributes

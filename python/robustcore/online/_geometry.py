@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from scipy.linalg import norm
 from scipy.special import rel_entr, xlogy
 
-from robustcore._checks import Floats, finite_array
+from robustcore._common.checks import Floats
+from robustcore._input.arrays import finite_array
+from robustcore._stored import Stored
 from robustcore.online._domains import Ball, Box
 
 MAX_LOSS = 1e100
@@ -20,7 +22,7 @@ ROUNDING = 1e-6  # relative slack in "is symmetric" and "lies in the domain"; en
 LN2 = math.log(2)
 
 
-class Geometry(ABC):
+class Geometry(Stored, ABC):
     """A convex set with a strongly convex regulariser on it."""
 
     region: str  # the set in words, for errors

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
+from robustcore._stored import Stored
 
 MAX_POINTS = 1024  # about one for each pixel across a plot
 
@@ -13,7 +14,7 @@ Sample = tuple[int, float, float]
 
 
 @dataclass(frozen=True, eq=False)
-class RegretHistory:
+class RegretHistory(Stored):
     """A learner's regret and its bound, at no more than 1,024 rounds.
 
     The rounds are evenly spaced from 0, and the latest round always comes last.
@@ -31,7 +32,7 @@ class RegretHistory:
     regret_bound: Floats
 
 
-class Recorder:
+class Recorder(Stored):
     """Keeps every `stride`-th sample, and doubles the stride whenever it is full."""
 
     def __init__(self, first: Sample) -> None:

@@ -10,7 +10,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import Floats, integer, number
+from robustcore._common.checks import Floats, integer, number
+from robustcore._stored import Stored
 from robustcore.online._geometry import Geometry
 from robustcore.online._history import Recorder, RegretHistory, Sample
 
@@ -18,7 +19,7 @@ MIN_RATE, MAX_RATE = 1e-100, 1e100
 MAX_HORIZON = 10**30
 
 
-class Learner:
+class Learner(Stored):
     """What all learners have in common. Use it for annotations, and build one of its subclasses."""
 
     def __init__(self, geometry: Geometry, horizon: int | None, eta: float | None) -> None:

@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import Floats, finite_array, integer
+from robustcore._common.checks import Floats, integer
+from robustcore._input.arrays import finite_array
 from robustcore.online._geometry import DensityMatrices, EntropicSimplex
 from robustcore.online._learner import Learner
 

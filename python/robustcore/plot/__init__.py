@@ -3,7 +3,7 @@
 Each function draws on `ax`, or on a new figure, and returns the axes. None shows or saves.
 """
 
-from robustcore._extras import needs_extra
+from robustcore._common.extras import needs_extra
 
 with needs_extra("plot"):
     from robustcore.plot._cells import cells

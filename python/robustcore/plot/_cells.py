@@ -6,7 +6,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from robustcore._arrays import Axis, arrange
+from robustcore._input.table import Axis, arrange
 from robustcore.plot._fitted import Fit, checked
 from robustcore.plot._style import BLUE, RED, axes, literal
 

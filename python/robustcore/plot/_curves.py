@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from robustcore._checks import choice
+from robustcore._common.checks import choice
 from robustcore.bench import Results, Trial
 from robustcore.bench._results import answered, error_ratio, grouped
 from robustcore.online import Learner, RegretHistory

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from robustcore import depth
-from robustcore._arrays import as_table
-from robustcore._checks import finite_array
+from robustcore._input.arrays import finite_array
+from robustcore._input.table import as_table
 from robustcore.plot._style import BLUE, GREY, RED, axes, legend, literal
 
 

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from robustcore._arrays import Axis
-from robustcore._checks import Floats, integer
+from robustcore._common.checks import Floats, integer
+from robustcore._input.table import Axis
 from robustcore.linalg import top_eigenpairs
 from robustcore.plot._fitted import Fit, FittedRows
 from robustcore.plot._style import AMBER, BLUE, RED, axes, legend, log_scale, new_axes

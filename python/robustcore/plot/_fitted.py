@@ -4,9 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from robustcore._arrays import Axis, Table, arrange, as_table, is_dask
-from robustcore._checks import Floats, is_sparse
-from robustcore._sparse import sparse_table
+from robustcore._common.checks import Floats
+from robustcore._input.libraries import is_dask, is_sparse
+from robustcore._input.sparse import sparse_table
+from robustcore._input.table import Axis, Table, arrange, as_table
 
 # More points only blacken the picture.
 _MOST_ROWS = 4000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore.linalg import top_eigenpairs
 
 _WHITENED_AXES = 16

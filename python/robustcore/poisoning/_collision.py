@@ -7,12 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from .._checks import Floats, finite_array, integer, number
-from .._labelled import Box, box_limits, examples
+from robustcore._common.checks import Floats, integer, number
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import Box, box_limits, examples
+from robustcore._stored import stored_tuple
 
 FeatureMap = Callable[[Floats], tuple[ArrayLike, Callable[[Floats], ArrayLike]]]
 
 
+@stored_tuple
 class Collision(NamedTuple):
     """Poison that looks like its base, and has the target's features.
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import Floats
-from ..linalg import covariance, top_eigenpairs
+from robustcore._common.checks import Floats
+from robustcore.linalg import covariance, top_eigenpairs
 
 Mask = NDArray[np.bool_]
 

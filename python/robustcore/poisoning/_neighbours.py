@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from .._checks import Floats
+from robustcore._common.checks import Floats
 
 NEIGHBOURS = 10
 # Neighbours come from a sample of this many rows, or of so many a class if that is more.

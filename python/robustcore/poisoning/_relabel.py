@@ -7,12 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Floats, finite_array, integer, number
-from .._labelled import class_indices, examples, labels
+from robustcore._common.checks import Floats, integer, number
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import class_indices, examples, labels
+from robustcore._stored import stored_tuple
 
 _CHANNELS = (1, 3, 4)  # grey, colour, and colour with transparency
 
 
+@stored_tuple
 class Poisoned(NamedTuple):
     """A training set after an attack. It shares no memory with the original.
 

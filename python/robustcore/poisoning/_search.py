@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import clarkson_woodruff_transform
 
-from .._checks import Floats
-from .._mean import fit_mean
-from .._score_rule import FENCE
-from . import _groups, _neighbours
-from ._groups import Group
+from robustcore._common.checks import Floats
+from robustcore._mean import fit_mean
+from robustcore._scores.rule import FENCE
+from robustcore.poisoning import _groups, _neighbours
+from robustcore.poisoning._groups import Group
 
 REASONS = ("non-finite", "far", "group", "mislabelled")
 # A smaller class has too few rows to say what is usual in it.

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import Floats, finite_array, number
-from .._distance import lengths
-from .._labelled import class_indices, labels
+from robustcore._common.checks import Floats, number
+from robustcore._common.distance import lengths
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import class_indices, labels
+from robustcore._stored import Stored
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class SphereSlab:
+class SphereSlab(Stored):
     """Two filters for a training set of two classes, from `fit_sphere_slab`.
 
     The sphere keeps a row that is near its class's centroid. The slab keeps a row that is near

@@ -5,11 +5,12 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import Floats, finite_array, integer, number
-from .._distance import lengths
-from .._labelled import class_indices, labels
-from ._relabel import Poisoned
-from ._sphere_slab import SphereSlab, fit_sphere_slab
+from robustcore._common.checks import Floats, integer, number
+from robustcore._common.distance import lengths
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import class_indices, labels
+from robustcore.poisoning._relabel import Poisoned
+from robustcore.poisoning._sphere_slab import SphereSlab, fit_sphere_slab
 
 _INSIDE = 1 - 1e-6  # keeps rounding from pushing a point on the boundary out
 _MOST_SCALE = 1e50  # the descent takes fourth powers of the rows' spread

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass
 
-from .._checks import number, real_array
+from robustcore._common.checks import number
+from robustcore._input.arrays import real_array
+from robustcore._stored import Stored
 
 
 @dataclass(frozen=True, kw_only=True)
-class LossBound:
+class LossBound(Stored):
     """What a distance between two distributions proves about the expected loss.
 
     Attributes

@@ -5,11 +5,12 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.spatial.distance import cdist
 
-from .. import _robustcore
-from .._checks import Floats, finite_array
-from .._distance import safe_exponent
-from .._labelled import require_same_names
-from .._progress import progress
+from robustcore import _robustcore
+from robustcore._common.checks import Floats
+from robustcore._common.distance import safe_exponent
+from robustcore._common.progress import progress
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import require_same_names
 
 _MAX_MATCHED_ROWS = 4000  # matching is cubic in the number of rows at worst
 _MAX_TRANSPORT_PAIRS = 250_000  # rows of unequal samples must be split, which takes more searches

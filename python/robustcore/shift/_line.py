@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from .._checks import Floats, choice, finite_array, integer, number
-from .._labelled import require_same_names
+from robustcore._common.checks import Floats, choice, integer, number
+from robustcore._input.arrays import finite_array
+from robustcore._input.labelled import require_same_names
+from robustcore._stored import Stored, stored_tuple
 
 _TO_SCALE = {"probit": special.ndtri, "logit": special.logit}
 _FROM_SCALE = {"probit": special.ndtr, "logit": special.expit}
@@ -16,6 +18,7 @@ _MAX_RESAMPLES = 1_000_000
 _BATCH_CELLS = 1 << 20  # resampled accuracies held at once
 
 
+@stored_tuple
 class Prediction(NamedTuple):
     """A predicted accuracy on shifted data, and the ends of its interval."""
 
@@ -25,7 +28,7 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Axis:
+class _Axis(Stored, kind="shift.Axis"):
     """The map between accuracies and the scale on which the line is straight."""
 
     scale: str
@@ -44,7 +47,7 @@ class _Axis:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AccuracyLine:
+class AccuracyLine(Stored):
     """The line `scale(accuracy_out) = slope * scale(accuracy_in) + intercept`, from `fit_line`.
 
     Attributes

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import integrate, special
 
-from .._checks import Floats, finite_array, integer, number
+from robustcore._common.checks import Floats, integer, number
+from robustcore._input.arrays import finite_array
+from robustcore._stored import Stored
 
 _MAX_CELLS = 200_000_000  # 1.6 GB of float64
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Simulation:
+class Simulation(Stored):
     """Classifiers trained by `ToyShift.simulate`, and how they did on fresh samples.
 
     Attributes
@@ -40,7 +42,7 @@ class Simulation:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToyShift:
+class ToyShift(Stored):
     """Two data sets that share a concept, each with a peculiarity of its own.
 
     Rows are standard normal and labels are -1 or 1. In D the log-odds of label 1 are

@@ -1,11 +1,11 @@
 """Estimators for scikit-learn. They need the extra ``sklearn``."""
 
-from .._extras import needs_extra
+from robustcore._common.extras import needs_extra
 
 with needs_extra("sklearn"):
-    from ._covariance import RobustCovariance
-    from ._detector import SpectralOutlierDetector
-    from ._mean import RobustMean
-    from ._sever import Sever
+    from robustcore.sklearn._covariance import RobustCovariance
+    from robustcore.sklearn._detector import SpectralOutlierDetector
+    from robustcore.sklearn._mean import RobustMean
+    from robustcore.sklearn._sever import Sever
 
 __all__ = ["RobustCovariance", "RobustMean", "Sever", "SpectralOutlierDetector"]

@@ -9,12 +9,21 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Floats
-from .._covariance.fit import CovarianceFit, fit_covariance
-from ._options import RandomState, checked_rows, reference_from, seed_from, threads_from
+from robustcore._common.checks import Floats
+from robustcore._covariance.estimate import CovarianceFit, fit_covariance
+from robustcore._stored import Stored
+from robustcore.sklearn._options import (
+    RandomState,
+    checked_rows,
+    reference_from,
+    seed_from,
+    threads_from,
+)
 
 
-class RobustCovariance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, EmpiricalCovariance):
+class RobustCovariance(
+    Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, EmpiricalCovariance
+):
     """`robustcore.fit_covariance` as an estimator: a stand-in for `MinCovDet`, and robust PCA.
 
     Parameters

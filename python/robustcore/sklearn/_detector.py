@@ -8,16 +8,17 @@ from sklearn.base import BaseEstimator, OutlierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import Floats, choice, number
-from .._mean import Method
-from ._limit import Limit, neighbours_of_quantile
-from ._options import RandomState, checked_rows, fit_core, seed_from
+from robustcore._common.checks import Floats, choice, number
+from robustcore._mean import Method
+from robustcore._stored import Stored
+from robustcore.sklearn._limit import Limit, neighbours_of_quantile
+from robustcore.sklearn._options import RandomState, checked_rows, fit_core, seed_from
 
 # Equal rows may score this far apart, depending on their place in a batch.
 _ROUNDING = 1e-9
 
 
-class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
+class SpectralOutlierDetector(Stored, OutlierMixin, BaseEstimator):
     """Detect outliers that act together, even if each looks ordinary alone.
 
     `robustcore.fit_mean` removes the foreign groups. A row, old or new, is then an outlier if it
@@ -61,10 +62,6 @@ class SpectralOutlierDetector(OutlierMixin, BaseEstimator):
     >>> detector.predict([np.zeros(100), np.full(100, 0.8), np.full(100, -5)])
     array([ 1, -1, -1])
     """
-
-    # For detectors that were pickled without them.
-    reference: ArrayLike | None = None
-    cells: bool = False
 
     def __init__(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.svm import SVC, LinearSVC
 
-from .._checks import Floats
+from robustcore._common.checks import Floats
 
 Slopes = Callable[[Any, np.ndarray, np.ndarray], Floats]
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._checks import Floats
-from .._fit import MeanFit
-from .._score_rows import rows_of
-from .._score_rule import Rule
-from .._scoring import kept_rows
+from robustcore._common.checks import Floats
+from robustcore._mean import MeanFit
+from robustcore._scores.rows import rows_of
+from robustcore._scores.rule import Rule
+from robustcore._scores.scoring import kept_rows
+from robustcore._stored import Stored
 
 # A rule flatters the rows that it was learnt from. With more kept rows than this, few are such.
 _MANY_ROWS = 10_000
@@ -22,7 +23,7 @@ _TINY = 1e-9
 _HIGHEST = 1e150
 
 
-class Limit:
+class Limit(Stored):
     """The fit's rule, scaled so that a row beyond 1 is an outlier."""
 
     def __init__(self, X: Any, fit: MeanFit, false_alarms: float, seed: int) -> None:

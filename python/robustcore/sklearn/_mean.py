@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._mean import Method
-from ._options import RandomState, checked_rows, fit_core, seed_from, unmasked
+from robustcore._mean import Method
+from robustcore._stored import Stored
+from robustcore.sklearn._options import RandomState, checked_rows, fit_core, seed_from, unmasked
 
 
-class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class RobustMean(Stored, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Centre the data on the mean of its clean rows.
 
     A row with NaN or infinity is left out of the fit with a warning, or with ``cells=True``
@@ -49,10 +50,6 @@ class RobustMean(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     >>> centre.location_.round(), int(centre.support_.sum())
     (array([5., 5., 5.]), 900)
     """
-
-    # For estimators that were pickled without them.
-    reference: ArrayLike | None = None
-    cells: bool = False
 
     def __init__(
         self,

@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.utils import check_random_state, get_tags
 from sklearn.utils.validation import validate_data
 
-from .._checks import integer, real_array
-from .._evidence import matched_by_name
-from .._fit import MeanFit
-from .._mean import fit_mean
-from .._threads import thread_count
+from robustcore._common.checks import integer
+from robustcore._common.threads import thread_count
+from robustcore._input.arrays import real_array
+from robustcore._input.evidence import matched_by_name
+from robustcore._mean import MeanFit, fit_mean
 
 RandomState = int | np.random.RandomState | None
 

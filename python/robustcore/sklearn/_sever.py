@@ -12,10 +12,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import Floats, integer, number
-from ..linalg import top_eigenpairs
-from ._gradients import slopes_for
-from ._options import threads_from
+from robustcore._common.checks import Floats, integer, number
+from robustcore._stored import Stored
+from robustcore.linalg import top_eigenpairs
+from robustcore.sklearn._gradients import slopes_for
+from robustcore.sklearn._options import threads_from
 
 # Clean rows go with the bad ones, so this many times `eps` is removed in all.
 _BUDGET = 1.5
@@ -26,7 +27,7 @@ def _wrapped_has(method: str) -> Callable[[Any], bool]:
     return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
-class Sever(MetaEstimatorMixin, BaseEstimator):
+class Sever(Stored, MetaEstimatorMixin, BaseEstimator):
     """Fit a linear model, drop the rows whose gradients stand out together, and fit again.
 
     Each round scores the rows by their centred loss gradients, along the direction in which those

@@ -3,7 +3,7 @@
 They need the `sos` extra, and are far slower than `robustcore.robust_mean`.
 """
 
-from robustcore.sos._fit import SosFit
 from robustcore.sos._mean import fit_sos, sos_mean
+from robustcore.sos._result import SosFit
 
 __all__ = ["SosFit", "fit_sos", "sos_mean"]

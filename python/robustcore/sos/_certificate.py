@@ -9,7 +9,7 @@ the Q with the smallest top eigenvalue, and its dual is a pseudo-distribution ov
 import numpy as np
 from scipy.sparse import csr_array
 
-from robustcore._checks import Floats
+from robustcore._common.checks import Floats
 from robustcore.sos._solver import cp, solve
 
 TOLERANCE = 1e-4  # a rough solve loosens the bound by about this share, and never invalidates it

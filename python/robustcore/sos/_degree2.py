@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robustcore._checks import Floats
-from robustcore._progress import counted
+from robustcore._common.checks import Floats
+from robustcore._common.progress import counted
 from robustcore.sos._solver import cp, solve
 
 MAX_ROUNDS = 30

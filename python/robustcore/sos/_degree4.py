@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from robustcore._checks import Floats
-from robustcore._progress import counted
+from robustcore._common.checks import Floats
+from robustcore._common.progress import counted
 from robustcore.sos._bound import shift, unshared
 from robustcore.sos._certificate import FourthMomentProgram
 

@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustcore import fit_mean
-from robustcore._arrays import (
+from robustcore._common.checks import integer, number
+from robustcore._input.table import (
     Table,
     as_table,
     non_finite_error,
     tolerated_non_finite,
     warn_non_finite,
 )
-from robustcore._checks import integer, number
 from robustcore.linalg import top_eigenpairs
 from robustcore.sos._degree2 import lightest_weights
 from robustcore.sos._degree4 import filtered_weights
-from robustcore.sos._fit import SosFit
+from robustcore.sos._result import SosFit
 
 # By degree, the largest d and the largest n * d^2. Time limits the first three, memory the last.
 MAX_COLUMNS = {2: 32, 4: 16}

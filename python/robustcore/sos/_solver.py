@@ -2,7 +2,7 @@
 
 import warnings
 
-from robustcore._extras import needs_extra
+from robustcore._common.extras import needs_extra
 
 with needs_extra("sos"):
     import cvxpy as cp

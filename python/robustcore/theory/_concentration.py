@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import xlog1py
 
-from robustcore._checks import Floats, choice, finite_array, integer, number
+from robustcore._common.checks import Floats, choice, integer, number
+from robustcore._input.arrays import finite_array
 
 MAX_TERMS = 10**300  # n must fit a float
 SERIES_BELOW = 1e-4  # here `_excess`'s series and its closed form are both good to about 1e-12

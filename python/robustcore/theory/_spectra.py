@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._checks import Floats, number, real_array
+from robustcore._common.checks import Floats, number
+from robustcore._input.arrays import real_array
+from robustcore._stored import Stored
 
 MIN_SCALE, MAX_SCALE = 1e-250, 1e250  # so that edges and densities stay finite
 MIN_RATIO, MAX_RATIO = 1e-15, 1e15  # past these the edges can hardly be told apart in a float
 
 
 @dataclass(frozen=True)
-class Semicircle:
+class Semicircle(Stored):
     """Wigner's semicircle law, for the eigenvalues of a large symmetric random matrix.
 
     Parameters
@@ -51,7 +53,7 @@ class Semicircle:
 
 
 @dataclass(frozen=True)
-class MarchenkoPastur:
+class MarchenkoPastur(Stored):
     """The Marchenko-Pastur law, for the eigenvalues of ``X.T @ X / n`` when X is pure noise.
 
     Parameters

@@ -1,0 +1,1 @@
+"""What every layer needs: argument checks, threads, progress, extras and safe writes."""

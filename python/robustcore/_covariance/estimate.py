@@ -1,0 +1,166 @@
+"""The covariance of the clean rows."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robustcore._common.checks import Floats, flag, integer, number
+from robustcore._common.threads import thread_count
+from robustcore._covariance.model import Model, full_model, low_rank_model
+from robustcore._input.evidence import trusted_rows
+from robustcore._input.table import Table, as_table
+from robustcore._mean import fit_mean
+from robustcore._scores.scoring import matched_columns
+from robustcore._stored import Frozen
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CovarianceFit(Frozen):
+    """What `fit_covariance` returns.
+
+    Attributes
+    ----------
+    location : ndarray of shape (d,)
+        The mean of the rows in `support`.
+    support : ndarray of bool, of shape (n,)
+        The rows that were kept.
+    distances : ndarray of shape (n,)
+        Each row's squared Mahalanobis distance; infinite for a row with NaN or infinity.
+    components : ndarray of shape (k, d)
+        The principal directions of the kept rows, the widest first.
+    explained_variance : ndarray of shape (k,)
+        The variance along each, before any shrinkage.
+    shrinkage : float
+        The share by which the correlations were shrunk toward zero, for want of rows.
+    """
+
+    location: Floats
+    support: NDArray[np.bool_]
+    distances: Floats
+    components: Floats
+    explained_variance: Floats
+    shrinkage: float
+    _model: Model
+    _labels: tuple | None
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The d x d matrix, which is positive definite. It is formed on first use."""
+        return self._model.matrix(1)
+
+    @cached_property
+    def precision(self) -> Floats:
+        """The inverse of `covariance`."""
+        return self._model.matrix(-1)
+
+    def mahalanobis(self, X: ArrayLike) -> Floats:
+        """The squared distance of each row of `X` from `location`."""
+        rows = _matrix(X if self._labels is None else matched_columns(X, self._labels, 0))[1]
+        if rows.shape[1] != len(self.location):
+            raise ValueError(f"X has {rows.shape[1]} columns, but the fit had {len(self.location)}")
+        return self._model.squared_distances(rows, self.location)
+
+    def __repr__(self) -> str:
+        variances = np.array2string(self.explained_variance, precision=4, threshold=6)
+        return (
+            f"CovarianceFit: {self.support.sum()} of {len(self.support)} rows kept\n"
+            f"  explained variance: {variances}"
+        )
+
+
+def fit_covariance(
+    X: ArrayLike,
+    *,
+    n_components: int | None = None,
+    support_fraction: float = 0.5,
+    assume_centered: bool = False,
+    reference: ArrayLike | None = None,
+    seed: int = 0,
+    n_threads: int | None = None,
+) -> CovarianceFit:
+    """The covariance and the principal components of the clean rows of `X`.
+
+    It also removes rows that leave the mean alone, such as two opposite groups or a wider shell.
+
+    Parameters
+    ----------
+    X : array_like of shape (n, d)
+        A row with NaN or infinity is left out, with a warning.
+    n_components : int, optional
+        Find only this many directions, and give all others one variance, as probabilistic PCA
+        does. No large d x d matrix is then formed unless you read one.
+    support_fraction : float in [0.5, 1]
+        At least this share of the finite rows is kept.
+    assume_centered : bool
+        Take the kept rows' moments about zero, and not about their mean.
+    reference : array_like, optional
+        Five or more rows that you trust. A group or a long tail that they share is kept.
+    seed, n_threads
+        As for `robust_mean`. NumPy's matrix products follow threadpoolctl.
+
+    Returns
+    -------
+    CovarianceFit
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(2000, 2)) * [2, 1]
+    >>> X[:100, 1] += 9
+    >>> X[100:200, 1] -= 9
+    >>> X.var(axis=0).round(), fit_covariance(X).covariance.diagonal().round()
+    (array([4., 9.]), array([4., 1.]))
+    """
+    table, rows = _matrix(X)
+    if n_components is not None:
+        n_components = integer(n_components, "n_components", 1, min(rows.shape))
+    share = number(support_fraction, "support_fraction", 0.5, 1)
+    assume_centered, threads = flag(assume_centered, "assume_centered"), thread_count(n_threads)
+    vouched = None if reference is None else trusted_rows(reference, table, 0, holes=False)
+    support, factor = _support(rows, vouched, share, seed, threads)
+
+    kept = rows[support]
+    with np.errstate(over="ignore", invalid="ignore"):
+        # From one of the rows, so that a constant column leaves exact zeros.
+        location = 0 * kept[0] if assume_centered else kept[0] + (kept - kept[0]).mean(axis=0)
+        kept -= location
+        kept *= math.sqrt(factor / len(kept))
+    if n_components is None:
+        model, components, variances, shrinkage = full_model(kept)
+    else:
+        model, components, variances, shrinkage = low_rank_model(kept, n_components, seed, threads)
+    distances = model.squared_distances(rows, location)
+    labels = None if table.labels is None else tuple(table.labels)
+    return CovarianceFit(
+        location, support, distances, components, variances, shrinkage, model, labels
+    )
+
+
+def _support(
+    rows: Floats, reference: Floats | None, share: float, seed: int, threads: int
+) -> tuple[NDArray[np.bool_], float]:
+    """The rows to keep, and the factor that undoes the narrowing of their covariance."""
+    from robustcore._covariance.support import find_support
+
+    trusted = ~fit_mean(rows, reference=reference, seed=seed, n_threads=threads).outliers
+    support = np.asarray(np.isfinite(rows).all(axis=1))
+    if (n := int(support.sum())) < 2:
+        raise ValueError("a covariance needs 2 finite rows, but X has only 1 sample")
+    # The reference takes part in the search, and is then dropped.
+    searched = np.r_[rows[support], rows[:0] if reference is None else reference]
+    vouched = np.arange(len(searched)) >= n
+    fewest = max(math.ceil(share * n), 2) + len(searched) - n
+    trusted = np.r_[trusted[support], vouched[n:]]
+    kept, factor = find_support(searched, trusted, vouched, fewest, seed, threads)
+    support[support.copy()] = kept[:n]
+    return support, factor
+
+
+def _matrix(X: Any) -> tuple[Table, Floats]:
+    table = as_table(X)
+    if table.cells.ndim != 2:
+        raise ValueError(f"X must be 2-D, with one row a sample, but has shape {table.cells.shape}")
+    return table, table.view().astype(np.float64, copy=False)

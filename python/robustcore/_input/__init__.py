@@ -1,0 +1,1 @@
+"""What the caller handed over: one `Table` out, and a way to label results."""

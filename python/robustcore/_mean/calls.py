@@ -1,0 +1,134 @@
+"""The robust mean."""
+
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
+
+from robustcore._input.table import Axis, NanPolicy
+from robustcore._mean.fit import MeanFit
+from robustcore._mean.report import report
+from robustcore._mean.run import Run
+
+Method = Literal["auto", "filter", "que"]
+
+
+def robust_mean(
+    X: ArrayLike,
+    axis: Axis = 0,
+    *,
+    eps: float | None = None,
+    sigma: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    reference: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    cells: bool = False,
+    keepdims: bool = False,
+    method: Method = "auto",
+    nan_policy: NanPolicy = "omit",
+    seed: int = 0,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """The mean of the clean rows of `X`, when fewer than half of the rows are wrong or hostile.
+
+    Parameters
+    ----------
+    X : array_like
+        Real numbers in any form that `numpy.mean` takes, in bfloat16, in a SciPy sparse array, a
+        memory map or a Dask array; or a pandas group-by, which stands for a frame and `by`.
+    axis : int, tuple of int or None
+        The axis that runs over rows. All other axes together are a row's columns.
+    eps : float in [0, 0.5), optional
+        An upper bound on the corrupted share of the rows.
+    sigma : float, optional
+        An upper bound on the clean rows' standard deviation in any direction.
+    sample_weight : array_like, optional
+        One weight for each row, as in `numpy.average`. Only ratios matter, a row of weight zero
+        is absent, and `eps` and the half that must stay are shares of weight.
+    reference : array_like, optional
+        Five or more rows that you trust, laid out as `X` is; frames are matched by column name.
+        They tell the data's own groups from foreign ones, and are not averaged in.
+    by : array_like, optional
+        A label for each row. The result has a row for each group, in the labels' sorted order.
+    cells : bool
+        Leave out missing and wild cells one by one, and then bad rows. It copies the table.
+    keepdims : bool
+        Keep `axis` in the result, with length one.
+    method : {"auto", "filter", "que"}
+        ``"auto"`` needs neither `eps` nor `sigma`, and uses whichever it is given. ``"filter"``
+        is the textbook spectral filter, and ``"que"`` is the same loop with quantum-entropy
+        scores; these two need `eps`, `sigma` or both.
+    nan_policy : {"omit", "raise"}
+        A row with NaN, infinity or a masked cell is left out with a warning, or refused.
+    seed : int
+        Seeds the sampling. The result is the same for any number of threads.
+    n_threads : int, optional
+        By default threadpoolctl's limit, ``OMP_NUM_THREADS`` or all cores; one per Dask task.
+    progress : bool
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    ndarray, scalar, pandas.Series or pandas.DataFrame
+        In the shape and dtype that `numpy.mean` gives; bfloat16 gives float32. A pandas frame
+        gives a Series, or with `by` or `keepdims` a frame.
+
+    See Also
+    --------
+    fit_mean : The same mean, with the outliers and a certificate.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(5.0, 1.0, size=(2000, 3))
+    >>> X[:200] += 30
+    >>> X.mean(axis=0).round(), robust_mean(X).round()
+    (array([8., 8., 8.]), array([5., 5., 5.]))
+    """
+    run = Run(eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress)
+    return run.on(X, axis, sample_weight, reference, by, certify=False).mean
+
+
+def fit_mean(
+    X: ArrayLike,
+    axis: Axis = 0,
+    *,
+    eps: float | None = None,
+    sigma: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    reference: ArrayLike | None = None,
+    by: ArrayLike | None = None,
+    cells: bool = False,
+    keepdims: bool = False,
+    method: Method = "auto",
+    nan_policy: NanPolicy = "omit",
+    seed: int = 0,
+    n_threads: int | None = None,
+    progress: bool = False,
+) -> MeanFit:
+    """`robust_mean`, with each row's weight, what was removed and why, and an error bound.
+
+    The certificate costs further passes over `X`.
+
+    Parameters
+    ----------
+    X, axis, eps, sigma, sample_weight, reference, by, cells, keepdims
+        As for `robust_mean`.
+    method, nan_policy, seed, n_threads, progress
+        As for `robust_mean`.
+
+    Returns
+    -------
+    MeanFit
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> X = np.random.default_rng(0).normal(size=(2000, 50))
+    >>> X[:200] += 30
+    >>> fit = fit_mean(X)
+    >>> bool(fit.outliers[:200].all()), fit.error_bound(eps=0.1) < 0.5
+    (True, True)
+    """
+    run = Run(eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress)
+    return report(run.on(X, axis, sample_weight, reference, by, certify=True), run)

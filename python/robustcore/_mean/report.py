@@ -1,0 +1,72 @@
+"""From what the core found to a `MeanFit`."""
+
+from typing import Any
+
+import numpy as np
+
+from robustcore._input.libraries import is_sparse
+from robustcore._input.table import as_input
+from robustcore._mean.fit import MeanFit, Step
+from robustcore._mean.run import Found, Run
+from robustcore._scores.scoring import Scoring
+
+
+def report(found: Found, run: Run) -> MeanFit:
+    fields, table, groups = found.fields, found.table, found.groups
+    steps, doubts = (
+        tuple(
+            Step(reason, rows, weight, distance, confidence, table.user_columns(columns))
+            for reason, rows, weight, distance, confidence, columns in fields[key]
+        )
+        for key in ("steps", "doubts")
+    )
+    weights = None if found.weights is None else found.weights / found.weights.mean()
+    left_out = fields.get("cells", np.zeros((table.n, table.d), bool) if run.cells else None)
+    scoring = Scoring(
+        _scored_table(found, left_out),
+        found.axis,
+        fields["weights"],
+        # Each group has steps of its own, which say nothing about another's rows.
+        [step.rows for step in steps if groups is None],
+        weights,
+        run.seed,
+        run.threads(table),
+        holes=run.cells and groups is None,
+    )
+    scoring.labels = names = None if table.labels is None else tuple(table.labels)
+    fit = MeanFit(
+        found.mean,
+        fields["weights"],
+        None,  # type: ignore[arg-type]
+        fields["top_eigenvalue"],
+        fields["converged"],
+        steps,
+        doubts,
+        sample_weight=weights,
+        column_names=names,
+        cells=None if left_out is None else as_input(left_out, table, found.axis),
+        cell_counts=None if left_out is None else left_out.sum(axis=0),
+        groups=None if groups is None else groups.of_rows,
+        scoring=scoring,
+    )
+    object.__setattr__(fit, "_input", (found.X, found.axis))
+    return fit
+
+
+def _scored_table(found: Found, left_out: np.ndarray | None) -> Any:
+    """The table with the mean in the cells that were left out, less each row's group's mean."""
+    table, groups = found.table, found.groups
+    if is_sparse(found.X):
+        return found.X if found.X.ndim > 1 else table.cells
+    if left_out is None and groups is None:
+        return found.X
+    rows = table.matrix()
+    means = np.nan_to_num(found.fields["mean"]).reshape(-1, table.d).astype(rows.dtype)
+    if groups is None:
+        return as_input(np.where(left_out, means, rows), table, found.axis)  # type: ignore[arg-type]
+    offsets = np.vstack([means, np.full_like(means[0], np.nan)])[groups.of_rows]
+    with np.errstate(over="ignore"):
+        np.subtract(rows, offsets, out=offsets)
+    if left_out is not None:
+        offsets[left_out] = 0
+    return as_input(offsets, table, found.axis)

@@ -1,0 +1,1 @@
+"""How suspect a row is."""
