@@ -14,8 +14,8 @@ import numpy as np
 
 from robustcore._common.files import json_text
 from robustcore.cli import _read
+from robustcore.cli._names import listed
 from robustcore.cli._outputs import check_outputs, saved_figure
-from robustcore.cli._sheet import listed
 
 if TYPE_CHECKING:
     from robustcore.bench import Results
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> str:
             "presets": bench.PRESETS,
         }
         return "\n".join(f"{what}: {' '.join(values)}" for what, values in names.items())
-    check_outputs(args.data, args.out, args.plot)
+    check_outputs([args.data], args.out, args.plot)
     for path in args.out:
         check_suffix(path)
     settings = {key: getattr(args, key) for key in _SETTINGS if getattr(args, key) is not None}
@@ -90,7 +90,7 @@ def run(args: argparse.Namespace) -> str:
 
 
 def _clean_rows(args: argparse.Namespace) -> np.ndarray:
-    sheet = _read.read(args.data, args)
+    sheet = _read.read([args.data], args)
     whole = np.isfinite(sheet.X).all(axis=1)
     notes = sheet.notes + [f"skipped columns: {listed(sheet.skipped)}"] * bool(sheet.skipped)
     notes += [f"rows left out for a missing cell: {np.sum(~whole)}"] * (not whole.all())

@@ -11,7 +11,9 @@ from typing import NoReturn
 
 from robustcore import __version__
 from robustcore._common.files import printable
-from robustcore.cli import _bench, _mean, _shift
+from robustcore.cli import _bench, _labels, _mean, _shift
+
+_COMMANDS = {"mean": _mean, "labels": _labels, "bench": _bench, "shift": _shift}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,12 +39,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="robustcore", description="The mean of data with wrong or hostile rows.")
     parser.add_argument("--version", action="version", version=f"robustcore {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in (("mean", _mean), ("bench", _bench), ("shift", _shift)):
+    for name, module in _COMMANDS.items():
         about = module.__doc__
         command = commands.add_parser(name, help=about, description=about, allow_abbrev=False)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(_with_codes_attached(sys.argv[1:] if argv is None else argv))
 
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -62,6 +64,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         return 0
     return 1
+
+
+def _with_codes_attached(argv: Sequence[str]) -> list[str]:
+    """argparse would take the codes in ``--missing -999,-200`` for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words[-1:] == ["--missing"] and not word.startswith("--"):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
 
 
 def _say(kind: str, message: str) -> None:

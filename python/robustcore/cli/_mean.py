@@ -1,32 +1,34 @@
-"""Estimate a table's mean, and say which rows were removed."""
+"""Estimate a table's mean, say which rows were removed, and write the others."""
 
 import argparse
+import sys
 import warnings
-from dataclasses import replace
+from collections.abc import Iterable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from robustcore import MeanFit, fit_mean
-from robustcore._common.files import json_text, write_csv
+from robustcore._common.files import json_text
 from robustcore._input.table import as_table
-from robustcore.cli import _read
-from robustcore.cli._mean_report import lines, report, row_records
-from robustcore.cli._outputs import check_outputs, saved_figure
-from robustcore.cli._sheet import Request, Sheet, distinct, listed, matches
+from robustcore._mean.account import Account
+from robustcore.cli import _read, _row_files
+from robustcore.cli._mean_report import Labelled, account_of, report, steps_of_rows
+from robustcore.cli._mean_text import lines
+from robustcore.cli._names import distinct, listed, matches, respelt
+from robustcore.cli._outputs import Drafts, saved_figure
+from robustcore.cli._read import Request, Sheet
 
 # The library's messages name its arguments.
 _FLAGS = {"sample_weight": "--weight", "cells=True": "--cells", "with X ": "with the table "}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    _row_files.add_arguments(parser, "write each row's weight and score")
     add = parser.add_argument
-    add(
-        "file", metavar="FILE", help="text, a workbook, Parquet, .npy or .npz; - for standard input"
-    )
-    add("--json", action="store_true", help="print a JSON object")
-    add("--rows", metavar="OUT.csv", help="write each row's weight and score")
     add("--plot", metavar="OUT.png", help="draw why rows were removed")
+    add("--json", action="store_true", help="print a JSON object")
     add = parser.add_argument_group("the estimator").add_argument
     add("--eps", type=float, help="an upper bound on the corrupted share, below 0.5")
     add("--sigma", type=float, help="an upper bound on the clean spread in any direction")
@@ -43,32 +45,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> str:
     _check(args)
-    sheet = _read.read(args.file, args, Request(args.columns, args.exclude + args.by, args.weight))
-    weights = None
-    if args.weight is not None:
-        weights = sheet.X[:, -1]
-        sheet = replace(sheet, names=sheet.names[:-1], X=sheet.X[:, :-1])
+    sheet = _read.read(args.files, args, Request(args.columns, args.exclude + args.by, args.weight))
+    # A folder's links may lead to an output.
+    _row_files.check(args, [part.path for part in sheet.parts], args.plot)
     by = _groups(sheet, args.by) if args.by else None
     reference = None if args.reference is None else _reference(sheet, args)
-    fit = _fit(sheet, args, sample_weight=weights, by=by, reference=reference)
-    if args.plot:
-        from robustcore import plot
-
-        with saved_figure(args.plot, panels=2 + args.cells) as figure:
-            axes = figure.subplots(1, 2 + args.cells)
-            plot.mean_fit(fit, sheet.X, ax=axes[:2])
-            if args.cells:
-                plot.cells(fit, ax=axes[2])
-    if args.rows:
-        write_csv(args.rows, row_records(sheet, fit))
-    found = report(sheet, fit, by, args.eps, args.sigma)
-    return json_text(found) if args.json else "\n".join(lines(found, weights is not None))
+    fit = _fit(sheet, args, sample_weight=sheet.weights, by=by and by.numbers, reference=reference)
+    account = account_of(sheet, fit)
+    with Drafts() as drafts:
+        _write(args, drafts, sheet, fit, account)
+        found = report(sheet, fit, account, by, args.eps, args.sigma)
+    if args.json:
+        return json_text(found)
+    return "\n".join(lines(found, sheet.weights is not None, brief=sys.stdout.isatty()))
 
 
 def _check(args: argparse.Namespace) -> None:
-    if args.rows and args.rows.lower().endswith(".json"):
-        raise ValueError(f"cannot write {args.rows}: --rows writes CSV or TSV")
-    if args.file == args.reference == "-":
+    if args.reference == "-" and "-" in args.files:
         raise ValueError("FILE and --reference cannot both be standard input")
     for flag in ("reference", "plot"):
         if args.by and getattr(args, flag) is not None:
@@ -76,17 +69,45 @@ def _check(args: argparse.Namespace) -> None:
     for flag in ("reference", "weight"):
         if args.method != "auto" and getattr(args, flag) is not None:
             raise ValueError(f"--{flag} does not work with --method {args.method}")
-    for source in (args.file, args.reference):
-        check_outputs(source, [args.rows], args.plot)
+    _row_files.check(args, [*args.files, args.reference], args.plot)
 
 
-def _groups(sheet: Sheet, patterns: list[str]) -> np.ndarray:
-    """Each row's label. Labels of several columns are joined."""
-    columns = list(sheet.labels.values())
-    keys = list(zip(*(columns[j] for j in matches(list(sheet.labels), patterns)), strict=True))
-    unique = dict.fromkeys(keys)
-    labels = dict(zip(unique, distinct(", ".join(map(str, key)) for key in unique), strict=True))
-    return np.array([labels[key] for key in keys], object)
+def _write(
+    args: argparse.Namespace, drafts: Drafts, sheet: Sheet, fit: MeanFit, account: Account
+) -> None:
+    if args.plot:
+        from robustcore import plot
+
+        with saved_figure(drafts.of(args.plot), panels=2 + args.cells) as figure:
+            axes = figure.subplots(1, 2 + args.cells)
+            plot.mean_fit(fit, sheet.X, ax=axes[:2])
+            if args.cells:
+                plot.cells(fit, ax=axes[2])
+    steps, removed = steps_of_rows(fit), np.flatnonzero(fit.outliers)
+    if args.rows:
+        found: dict[str, Iterable] = {
+            "weight": map(float, fit.weights),
+            "score": map(float, fit.scores),
+            "outlier": map(int, fit.outliers),
+            "reason": (step.reason if step else "" for step in steps),
+        }
+        if fit.cells is not None:
+            found["cells"] = (", ".join(compress(sheet.names, row)) for row in fit.cells)
+        _row_files.write_verdicts(drafts.of(args.rows), sheet, found)
+    reasons = {
+        # Only the spectral filter takes a row's weight so slowly that no one step lists it.
+        "reason": (step.reason if step else "spectral" for step in steps[removed]),
+        "detail": (account.of_row(i, steps[i]) for i in removed.tolist()),
+    }
+    _row_files.write_split(args, drafts, sheet, fit.outliers, reasons, fit.cells)
+
+
+def _groups(sheet: Sheet, patterns: list[str]) -> Labelled:
+    """In the file's order, since as text 10 would sort before 2. Several labels are joined."""
+    columns = [sheet.texts(sheet.labels[j]) for j in matches(sheet.labels, patterns)]
+    numbers: dict[tuple[str, ...], int] = {}
+    keys = (numbers.setdefault(key, len(numbers)) for key in zip(*columns, strict=True))
+    return Labelled(np.fromiter(keys, np.intp), distinct(map(", ".join, numbers)))
 
 
 def _reference(sheet: Sheet, args: argparse.Namespace) -> np.ndarray:
@@ -94,15 +115,13 @@ def _reference(sheet: Sheet, args: argparse.Namespace) -> np.ndarray:
     # These say where the table is in its file, and so nothing about another file.
     own = {"format": None, "array": None, "sheet": None, "skip": 0}
     options = argparse.Namespace(**vars(args) | own)
-    trusted = _read.read(args.reference, options, Request(like=sheet.names))
-    exact = {name: j for j, name in enumerate(trusted.names)}
-    # A column that has its exact match cannot stand in for another as well.
-    spare = {name.casefold(): exact[name] for name in sorted(exact.keys() - set(sheet.names))}
-    places = [exact.get(name, spare.get(name.casefold(), -1)) for name in sheet.names]
-    if missing := {name: "absent" for name, j in zip(sheet.names, places, strict=True) if j < 0}:
+    trusted = _read.read([args.reference], options, Request(like=sheet.names))
+    _row_files.check(args, [part.path for part in trusted.parts], args.plot)
+    places = {name: j for j, name in enumerate(respelt(trusted.names, sheet.names))}
+    if missing := {name: "absent" for name in sheet.names if name not in places}:
         raise ValueError(f"{args.reference} needs all of the table's columns: {listed(missing)}")
     sheet.notes += [f"in the reference: {note}" for note in trusted.notes]
-    return trusted.X[:, places]
+    return trusted.X[:, [places[name] for name in sheet.names]]
 
 
 def _fit(sheet: Sheet, args: argparse.Namespace, **given: Any) -> MeanFit:

@@ -9,8 +9,9 @@ import numpy as np
 
 from robustcore._common.files import aligned, json_text
 from robustcore.cli import _read
+from robustcore.cli._names import shortened
 from robustcore.cli._outputs import check_outputs, saved_figure
-from robustcore.cli._sheet import Sheet, shortened
+from robustcore.cli._read import Sheet, keys
 
 _FITTED = ("slope", "intercept", "r2")
 
@@ -31,10 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> str:
     from robustcore.shift import fit_line
 
-    check_outputs(args.file, [], args.plot)
-    sheet = _read.read(args.file, args)
+    check_outputs([args.file], plot=args.plot)
+    sheet = _read.read([args.file], args)
     whole = 100 if args.percent else 1
-    models = list(map(str, next(iter(sheet.labels.values()), range(len(sheet.X)))))
+    models = _models(sheet)
     inside, outside = _accuracies(sheet, models, whole).T
     line = fit_line(inside, outside, scale=args.scale, confidence=args.confidence, seed=args.seed)
     if not all(0 <= accuracy <= whole for accuracy in args.predict):
@@ -61,6 +62,12 @@ def run(args: argparse.Namespace) -> str:
         with saved_figure(args.plot, panels=1) as figure:
             plot.accuracy_line(line, ax=figure.subplots())
     return json_text(report) if args.json else "\n".join(_lines(report))
+
+
+def _models(sheet: Sheet) -> list[str]:
+    """A name says more than an id."""
+    names = sorted(sheet.labels, key=lambda name: sheet.skipped.get(name) in keys.REASONS)
+    return list(sheet.texts(names[0]) if names else map(str, range(len(sheet.X))))
 
 
 def _accuracies(sheet: Sheet, models: list[str], whole: int) -> np.ndarray:

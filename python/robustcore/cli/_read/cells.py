@@ -1,16 +1,15 @@
 """Say what each cell of a grid of text holds. Arrow does the work, on all cells at once."""
 
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 import numpy as np
 
-from robustcore._common.extras import needs_extra
-from robustcore.cli._records import Records
-from robustcore.cli._sheet import check_width
+from robustcore.cli._read.arrow import found_in, pa, pc
+from robustcore.cli._read.part import check_width
 
-with needs_extra("cli"):
-    import pyarrow as pa
-    import pyarrow.compute as pc
+#: Each row's line in the file, and its cells.
+Records = Iterator[tuple[int, list[str]]]
 
 _MISSING = r"[-+]?nan|na|#?n/a|<na>|null|none|[-?.\x{2013}\x{2014}]|\\n"
 # Digits with nothing but signs, currency, percent and marks around them, such as $1.50 or (12).
@@ -36,14 +35,18 @@ class Cells:
     `delimiter` is None for a file with numbers of its own, which say nothing of its text's marks.
     """
 
-    def __init__(self, records: Records, delimiter: str | None, decimal: str | None) -> None:
+    def __init__(
+        self, records: Records, delimiter: str | None, decimal: str | None, missing: Sequence[str]
+    ) -> None:
         self.delimiter = delimiter
         self._text, self.lines = _gathered(records)
         self._width = len(self._text) // len(self.lines)
-        values, ambiguous = self._read(decimal)
+        text = pc.utf8_trim_whitespace(self._text)
+        values, ambiguous, self.decimal_comma = _read(text, delimiter, decimal)
         kinds, unread = np.full(len(values), Kind.NUMBER, np.int8), np.isnan(values)
-        others = pc.filter(self._text, unread)
-        found = [_is(others, pattern) for pattern in ("", _MISSING, _ORNATE)]
+        others = pc.filter(text, unread)
+        no_value = "|".join([_MISSING, *(rf"\Q{word}\E" for word in missing)])
+        found = [_is(others, pattern) for pattern in ("", no_value, _ORNATE)]
         kinds[unread] = np.select(found, [Kind.BLANK, Kind.MISSING, Kind.ORNATE], Kind.WORD)
         if (kinds == Kind.BLANK).all():
             raise ValueError("the file is empty")
@@ -52,25 +55,42 @@ class Cells:
         self.ambiguous = ambiguous.reshape(-1, self._width)
 
     def row(self, i: int) -> list[str]:
+        return [cell.strip() for cell in self.raw_row(i)]
+
+    def raw_row(self, i: int) -> list[str]:
         return self._text.slice(i * self._width, self._width).to_pylist()
 
-    def column(self, j: int, rows: np.ndarray) -> list[str]:
-        return self._text.take(rows * self._width + j).to_pylist()
+    def raw_column(self, j: int, rows: np.ndarray) -> pa.Array:
+        return self._text.take(rows * self._width + j)
 
-    def _read(self, decimal: str | None) -> tuple[np.ndarray, np.ndarray]:
-        """Values by the mark under which more cells are numbers. In a tie, 1,234 is ambiguous."""
-        values = _numbers(self._text, *(",." if decimal == "comma" else ".,"))
-        nowhere = np.zeros(len(values), bool)
-        if decimal:
-            return values, nowhere
-        commas = pc.match_substring(self._text, ",").to_numpy(zero_copy_only=False, writable=True)
-        commas[commas] = ~np.isnan(_numbers(pc.filter(self._text, commas), ",", "."))
-        if self.delimiter is None or not (self.delimiter == ";" or commas.any()):
-            return values, commas
-        other = _numbers(self._text, ",", ".")
-        if gain := np.isnan(values).sum() - np.isnan(other).sum():
-            return other if gain > 0 else values, nowhere
-        return values, (values != other) & ~np.isnan(values)
+    def words_like(self, pattern: str, rows: np.ndarray) -> dict[int, str]:
+        """For the positions in `rows` at which a word holds `pattern`, that cell."""
+        k, j = np.nonzero(self.kinds[rows] == Kind.WORD)
+        words = self._text.take(rows[k] * self._width + j)
+        found = found_in(words, pattern)
+        cells = pc.utf8_trim_whitespace(words.filter(found)).to_pylist()
+        return dict(zip(k[found].tolist(), cells, strict=True))
+
+
+def _read(
+    text: pa.Array, delimiter: str | None, decimal: str | None
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The values, where they are ambiguous, and whether the decimal mark is a comma.
+
+    The mark is that under which more cells are numbers. In a tie, 1,234 is ambiguous.
+    """
+    values = _numbers(text, *(",." if decimal == "comma" else ".,"))
+    nowhere = np.zeros(len(values), bool)
+    if decimal:
+        return values, nowhere, decimal == "comma"
+    commas = pc.match_substring(text, ",").to_numpy(zero_copy_only=False, writable=True)
+    commas[commas] = ~np.isnan(_numbers(pc.filter(text, commas), ",", "."))
+    if delimiter is None or not (delimiter == ";" or commas.any()):
+        return values, commas, False
+    other = _numbers(text, ",", ".")
+    if gain := np.isnan(values).sum() - np.isnan(other).sum():
+        return other if gain > 0 else values, nowhere, bool(gain > 0)
+    return values, (values != other) & ~np.isnan(values), False
 
 
 def _gathered(records: Records) -> tuple[pa.Array, list[int]]:
@@ -93,11 +113,11 @@ def _gathered(records: Records) -> tuple[pa.Array, list[int]]:
         raise ValueError(f"line {lines[lengths.argmax()]} has far more cells than most")
     cells = cells.take(np.argsort(lines))
     cells = pc.list_slice(cells, 0, width, return_fixed_size_list=True).flatten().fill_null("")
-    return pc.utf8_trim_whitespace(cells), sorted(lines)
+    return cells, sorted(lines)
 
 
 def _is(text: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, f"(?i)^({pattern})$").to_numpy(zero_copy_only=False)
+    return found_in(text, f"^({pattern})$")
 
 
 def _numbers(text: pa.Array, point: str, group: str) -> np.ndarray:

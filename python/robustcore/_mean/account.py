@@ -1,0 +1,226 @@
+"""What a fit did, as a person would say it: which column, which values, how many rows.
+
+The sentences are plain text, with names as they were given: whoever shows them escapes them.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from robustcore._mean.summary import Summary, summarise
+
+_PHRASES = {
+    "non-finite": "with a missing value",
+    "far": "far from the rest",
+    "separated": "apart from the rest",
+    "tight": "much more alike than the rest",
+    "overlapping": "at the edge of the rest",
+    "spectral": "along a direction that varied too much",
+}
+_OTHER_PHRASE = "unlike the rest"
+_COLUMNS_TOLD = 3
+_VALUES_TOLD = 2
+_RUNS_TOLD = 8
+_DIGITS = 4
+# Of many columns, any row tops a few. It takes this share of the kept rows' range to stand out.
+_CLEARLY_BEYOND = 0.5
+_SPREAD_SAMPLE_CELLS = 1 << 18
+
+
+@dataclass(eq=False)
+class Account:
+    """`X` is the fitted table, `n` by `d`, and `cells` has its shape. The rest is `MeanFit`'s.
+
+    A `step` is a `Step`, from the fit's `steps` or `doubts`.
+    """
+
+    X: np.ndarray
+    names: Sequence[str]
+    outliers: np.ndarray
+    sample_weight: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    cells: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        self._kept: dict[int, Summary] = {}
+
+    def plain_mean(self, group: int = 0) -> np.ndarray:
+        """Of all finite cells, as `numpy.nanmean` would have it."""
+        return summarise(self.X, self._members(group), self.sample_weight).mean
+
+    def moved_most(self, mean: np.ndarray, plain: np.ndarray) -> np.ndarray:
+        """The columns, by how far `mean` is from `plain` in the kept rows' own spread."""
+        kept = np.flatnonzero(~self.outliers)
+        rows = kept[:: 1 + len(kept) * len(mean) // _SPREAD_SAMPLE_CELLS]
+        with np.errstate(all="ignore"):
+            counted = np.isfinite(self.X[rows]) & (self.cells is None or ~self.cells[rows])
+            spread = np.sum(np.abs(self.X[rows] - mean), axis=0, where=counted) / counted.sum(0)
+            moved = np.where(np.isclose(plain, mean, 1e-6, 0), 0, np.abs(plain - mean) / spread)
+        return np.argsort(-np.nan_to_num(moved), kind="stable")
+
+    def headline(self, step: Any) -> str:
+        """How many rows, and what is the matter with them."""
+        phrase = _PHRASES.get(step.reason, _OTHER_PHRASE)
+        if not len(step.rows):
+            return f"the weight of {step.weight:.3g} rows, spread over many {phrase}"
+        return f"{counted(len(step.rows), 'row')} {phrase}"
+
+    def details(self, step: Any) -> list[str]:
+        """Which columns and which values, a sentence for each."""
+        if not len(step.rows):
+            return []
+        own = summarise(self.X, step.rows, left_out=self.cells)
+        if step.reason == "non-finite":
+            return [f"no value in {self._counts(own.missing)}"]
+        kept = self._kept_beside(step.rows[0])
+        columns = self._telling(step, kept.excess(own.low, own.high))
+        told = [self._column(j, step.rows, kept) for j in columns[:_COLUMNS_TOLD]]
+        if len(columns) > _COLUMNS_TOLD:
+            told.append(f"and {counted(len(columns) - _COLUMNS_TOLD, 'more column')}")
+        if not told:
+            away = f": their mean is {step.distance:.4g} away" * math.isfinite(step.distance)
+            told.append(f"no one column shows it{away}")
+        if len(step.rows) > 1 and len(self.names) > 1 and (own.low == own.high).all():
+            told.insert(0, "they are copies of one row" if own.low.any() else "they are all zero")
+        return told
+
+    def of_row(self, i: int, step: Any | None) -> str:
+        """Why one row went, by its own cells if they show it."""
+        row = np.asarray(self.X[i], np.float64)
+        if self.cells is not None:
+            row = np.where(self.cells[i], np.nan, row)
+        elif len(missing := np.flatnonzero(~np.isfinite(row)).tolist()):
+            return f"no value in {_some([self.names[j] for j in missing], _COLUMNS_TOLD)}"
+        excess = self._kept_beside(i).excess(row, row)
+        columns = [j for j in self._telling(step, excess) if excess[j] > 0]
+        cells = [f"{self.names[j]} is {row[j]:.7g}" for j in columns]
+        return _some(cells, _COLUMNS_TOLD) or (
+            _OTHER_PHRASE if step is None else f"one of {self.headline(step)}"
+        )
+
+    def of_cells(self) -> list[str]:
+        """What the cells that were left out held, for the columns with most of them."""
+        if self.cells is None:
+            return []
+        counts, told = self.cells.sum(axis=0), []
+        for j in _largest(counts)[:_COLUMNS_TOLD]:
+            values = np.asarray(self.X[self.cells[:, j], j], np.float64)
+            wild, parts = values[np.isfinite(values)], []
+            if len(wild) < len(values):
+                parts.append(f"has no value in {counted(len(values) - len(wild), 'row')}")
+            if len(wild):
+                others = self.X[~self.cells[:, j], j]
+                middle = float(np.median(others)) if len(others) else 0
+                sides = _sides(wild[wild < middle], wild[wild >= middle], _DIGITS)
+                parts.append(f"is {sides} in {counted(len(wild), 'row')}")
+            told.append(f"{self.names[j]} {', and '.join(parts)}")
+        if (more := int(np.count_nonzero(counts)) - _COLUMNS_TOLD) > 0:
+            told.append(f"and {counted(more, 'more column')}")
+        return told
+
+    def _telling(self, step: Any | None, excess: np.ndarray) -> list[int]:
+        """The columns that the step names, and then others that are plainly out of range."""
+        named = [0] if len(excess) == 1 else [] if step is None else step.columns.tolist()
+        beyond = _largest(np.where(excess > _CLEARLY_BEYOND, excess, 0)).tolist()
+        return list(dict.fromkeys(named + beyond))
+
+    def _column(self, j: int, rows: np.ndarray, kept: Summary) -> str:
+        values = np.asarray(self.X[rows, j], np.float64)
+        values = values[np.isfinite(values) & (self.cells is None or ~self.cells[rows, j])]
+        low, high, name = kept.low[j], kept.high[j], self.names[j]
+        if not len(values) or not low <= high:
+            return f"{name} has no values to compare"
+        below, above, digits = values[values < low], values[values > high], _digits(low, high)
+        outside = len(below) + len(above)
+        usual = f"where the kept rows have {_span(low, high, digits)}"
+        if (
+            2 * outside > len(values)
+            or kept.excess(values.min(), values.max())[j] > _CLEARLY_BEYOND
+        ):
+            share = f" in {outside} of them" * (outside < len(rows))
+            return f"{name} is {_sides(below, above, digits)}{share}, {usual}"
+        if values.min() == values.max():
+            return f"{name} is {_number(values[0], digits)}, {usual}"
+        own, theirs = (_number(mean, digits) for mean in (values.mean(), kept.mean[j]))
+        return f"{name} averages {own}, where the kept rows average {theirs}"
+
+    def _counts(self, counts: np.ndarray) -> str:
+        columns = _largest(counts)
+        alone = len(columns) == 1
+        named = [self.names[j] + ("" if alone else f" ({counts[j]})") for j in columns]
+        return _some(named, _COLUMNS_TOLD)
+
+    def _kept_beside(self, i: int) -> Summary:
+        """Of the kept rows in the group of row `i`."""
+        group = 0 if self.groups is None else int(self.groups[i])
+        if group not in self._kept:
+            rows = self._members(group)
+            rows = rows[~self.outliers[rows]]
+            self._kept[group] = summarise(self.X, rows, self.sample_weight, self.cells)
+        return self._kept[group]
+
+    def _members(self, group: int) -> np.ndarray:
+        if self.groups is None:
+            return np.arange(len(self.X))
+        order, groups = self._by_group
+        return order[slice(*np.searchsorted(groups, [group, group + 1]))]
+
+    @cached_property
+    def _by_group(self) -> tuple[np.ndarray, np.ndarray]:
+        groups = np.asarray(self.groups)
+        return (order := np.argsort(groups, kind="stable")), groups[order]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def row_list(rows: Sequence[int] | np.ndarray) -> str:
+    """Ascending row numbers, with each run as "100 to 199", since faults come in runs."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1)[:_RUNS_TOLD] + 1)
+    told = ", ".join(map(_run, runs[:_RUNS_TOLD]))
+    more = sum(map(len, runs[_RUNS_TOLD:]))
+    return f"{'row' if len(rows) == 1 else 'rows'} {told}" + f" and {more} more" * (more > 0)
+
+
+def _run(rows: np.ndarray) -> str:
+    return f"{rows[0]} to {rows[-1]}" if len(rows) > 2 else ", ".join(map(str, rows))
+
+
+def _some(items: list[str], most: int) -> str:
+    return ", ".join(items[:most]) + f" and {len(items) - most} more" * (len(items) > most)
+
+
+def _largest(amounts: np.ndarray) -> np.ndarray:
+    """The positions of the positive amounts, the largest first."""
+    return np.argsort(-amounts, kind="stable")[: np.count_nonzero(amounts > 0)]
+
+
+def _sides(below: np.ndarray, above: np.ndarray, digits: int) -> str:
+    def told(values: np.ndarray) -> Iterator[str]:
+        if len(values := np.unique(values)) > _VALUES_TOLD:
+            yield _span(values[0], values[-1], digits)
+        else:
+            yield from (_number(value, digits) for value in values)
+
+    return " or ".join(dict.fromkeys([*told(below), *told(above)]))
+
+
+def _span(low: float, high: float, digits: int) -> str:
+    return " to ".join(dict.fromkeys(_number(end, digits) for end in (low, high)))
+
+
+def _digits(low: float, high: float) -> int:
+    """Enough to tell apart the values of a narrow column far from zero, such as latitudes."""
+    with np.errstate(all="ignore"):
+        offset = np.log10(max(abs(low), abs(high)) / (high - low))
+    return int(np.clip(np.nan_to_num(offset, posinf=3) + _DIGITS, _DIGITS, 15))
+
+
+def _number(value: float, digits: int) -> str:
+    """A code such as -999999 keeps all its digits."""
+    return f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value + 0:.{digits}g}"
