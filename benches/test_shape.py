@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.covariance import MinCovDet
 
-from robustcore import fit_mean, robust_mean
+from robustcore import fit_mean
 from robustcore.sklearn import RobustCovariance, SpectralOutlierDetector
 
 # Each takes standard Gaussian rows and a unit vector.
@@ -48,15 +48,15 @@ def test_robust_covariance(figures, n, d, fault, share):
     print(f"\n{n} x {d}, {fault} {share}:", *(f"{k} {x:.2f}" for k, x in figures.items()))
 
 
-@pytest.mark.parametrize(("n", "d"), [(50, 5), (2000, 100), (1_000_000, 10), (50_000, 768)])
+@pytest.mark.parametrize(("n", "d"), [(50, 5), (2000, 100), (1_000_000, 10), (100_000, 768)])
 def test_row_scores(figures, n, d):
     X = np.random.default_rng(0).standard_normal((n, d), np.float32)
     X[: n // 10] += 3
-    unit = seconds(lambda: robust_mean(X), 5)[0]
+    unit = seconds(lambda: X.mean(axis=0), 5)[0]
     for name, call in {
         "fit_mean": lambda: fit_mean(X),
         "scores": lambda: fit_mean(X).scores,
         "detector": lambda: SpectralOutlierDetector().fit(X),
     }.items():
         figures[name] = seconds(call, 3)[0] / unit
-    print(f"\n{n} x {d}, in robust_means:", *(f"{k} {x:.1f}" for k, x in figures.items()))
+    print(f"\n{n} x {d}, in plain means:", *(f"{k} {x:.1f}" for k, x in figures.items()))

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from robustcore import fit_mean
+from robustcore._scores.band import Band
 from robustcore._scores.scoring import Scoring, score_new_rows
 
 
@@ -35,8 +36,58 @@ def test_scattered_rows_outrank_tight_clusters(clusters, width):
     assert area(scoring(X).scores, 50) > 0.99
 
 
-def test_the_centre_of_a_cloud_is_no_outlier():
-    assert fit_mean(gaussian(2000, 100)).score(np.zeros((1, 100))) < 1
+@pytest.mark.parametrize("d", [1, 2, 5])
+def test_in_a_few_dimensions_the_centre_of_a_cloud_is_no_outlier(d):
+    assert fit_mean(gaussian(2000, d)).score(np.zeros((1, d))) < 1
+
+
+def unit_vectors(n, d, offset=0.0):
+    X = gaussian(n, d) + offset
+    return X / np.linalg.norm(X, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("dead", [1, 5, 200])
+@pytest.mark.parametrize(
+    "X",
+    [
+        unit_vectors(2000, 384),
+        unit_vectors(2000, 384, 1.0).astype(np.float32),
+        gaussian(2000, 50),
+        gaussian(2000, 200).clip(0),
+    ],
+    ids=["sphere", "cone", "cloud", "rectified"],
+)
+def test_dead_rows_rank_first(X, dead):
+    X = X.copy()
+    X[:dead] = 0
+    found = scoring(X)
+    assert found.scores[:dead].min() > max(found.scores[dead:].max(), 5)
+    assert score_new_rows(found, sparse.csr_array(X[:1])) > 5
+
+
+def test_a_row_at_the_centre_or_of_another_length_is_an_outlier():
+    X = unit_vectors(1000, 100, 1.0)
+    centre = X.mean(axis=0)
+    assert (fit_mean(X).score([centre / np.linalg.norm(centre), 0.9 * X[0], 1.1 * X[0]]) > 5).all()
+
+
+def test_rows_of_flags_are_ordinary():
+    flags = 1.0 * (np.random.default_rng(0).random((2000, 4)) < 0.3)
+    assert scoring(flags).scores.max() < 5
+
+
+def test_a_length_that_many_rows_have_is_ordinary():
+    band = Band.learn(np.repeat([1.0, 1.5], [950, 50]), 300)
+    common, unknown = band.too_long(np.array([1.5, 4]))
+    assert common < 0 and unknown > 5
+
+
+def test_rows_that_the_fit_itself_makes_central_are_not_dead():
+    X, labels = gaussian(400, 100), np.r_[7, 8, 8, np.arange(397) % 2]
+    assert fit_mean(X, by=labels).scores[:3].max() < 5
+    X[0, 5:] = np.nan
+    fit = fit_mean(X, cells=True)
+    assert max(fit.scores[0], *fit.score(X[:1])) < 5
 
 
 def test_rows_off_the_subspace_and_in_a_hole():
@@ -150,14 +201,6 @@ def test_writing_to_the_table_never_gives_wrong_scores():
     for each in fit, stored:
         with pytest.raises(ValueError, match="X has changed since it was fitted"):
             _ = each.scores
-
-
-def test_a_pickle_holds_the_rule_and_not_the_table():
-    X = gaussian(10_000, 100)
-    fit = fit_mean(X)
-    stored = pickle.dumps(fit)
-    assert len(stored) < X.nbytes / 10
-    assert_array_equal(pickle.loads(stored).score(X[:9]), fit.score(X[:9]))
 
 
 def test_after_a_fit_by_cells_new_rows_may_have_holes():

@@ -10,6 +10,9 @@ from robustcore._mean.fit import MeanFit, Step
 from robustcore._mean.run import Found, Run
 from robustcore._scores.scoring import Scoring
 
+# In a smaller group, a row draws the mean so far toward itself that its offset looks short.
+_SMALL_GROUP = 20
+
 
 def report(found: Found, run: Run) -> MeanFit:
     fields, table, groups = found.fields, found.table, found.groups
@@ -32,6 +35,7 @@ def report(found: Found, run: Run) -> MeanFit:
         run.seed,
         run.threads(table),
         holes=run.cells and groups is None,
+        mended=_mended_rows(found, left_out),
     )
     scoring.labels = names = None if table.labels is None else tuple(table.labels)
     fit = MeanFit(
@@ -51,6 +55,15 @@ def report(found: Found, run: Run) -> MeanFit:
     )
     object.__setattr__(fit, "_input", (found.X, found.axis))
     return fit
+
+
+def _mended_rows(found: Found, left_out: np.ndarray | None) -> np.ndarray | None:
+    """The rows that `_scored_table` makes more central than they are."""
+    masks = [] if left_out is None else [left_out.any(axis=1)]
+    if found.groups is not None:
+        places = found.groups.of_rows + 1
+        masks.append(np.bincount(places)[places] < _SMALL_GROUP)
+    return np.any(masks, axis=0) if masks else None
 
 
 def _scored_table(found: Found, left_out: np.ndarray | None) -> Any:

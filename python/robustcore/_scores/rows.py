@@ -1,7 +1,8 @@
 """Dense, sparse and Dask rows behind the two reads that scoring needs: a sample, and one pass."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -9,14 +10,17 @@ import numpy as np
 
 from robustcore import _robustcore
 from robustcore._common.checks import Floats
+from robustcore._common.distance import lengths
 from robustcore._input.arrays import real_array, widened
 from robustcore._input.libraries import is_dask, is_sparse
 from robustcore._input.table import BLOCK_CELLS, Axis, Table, as_table
 
-# A block's distances to the landmarks must stay small too.
-_BLOCK_ROWS = 512
+# A block and its distances to the summaries should stay in the cache, but be worth a call.
+_BLOCK_ROWS = 1024
 # A sparse sample is made dense in this many of its fullest columns.
 _SPARSE_COLUMNS = 2048
+# Lengths in this range are safe to square in single precision.
+_SINGLE = (1e-15, 1e15)
 
 BlockFunction = Callable[[Any], np.ndarray]
 
@@ -50,8 +54,9 @@ class DenseRows:
         places = np.unravel_index(rows, cells.shape[: self.table.row_axes + 1])
         return widened(np.asarray(cells[places])).reshape(len(rows), self.d)
 
-    def map(self, function: BlockFunction) -> np.ndarray:
-        return np.concatenate([function(block) for block in _blocks(self.table)])
+    def map(self, function: BlockFunction, threads: int) -> np.ndarray:
+        step = max(min(_BLOCK_ROWS, 4 * BLOCK_CELLS // self.d), 1)
+        return _by_blocks(lambda rows: function(self.table.block(rows)), self.n, step, threads)
 
     def _sum(self, threads: int) -> int:
         table = self.table.flattest()
@@ -84,13 +89,11 @@ class SparseRows(_Unchanging):
         self.n, self.d = self.matrix.shape
         self.row_shape: tuple[int, ...] = (self.d,)
 
-    def take(self, rows: np.ndarray) -> Any:
+    def take(self, rows: np.ndarray | slice) -> Any:
         return _canonical(self.matrix[rows])
 
-    def map(self, function: BlockFunction) -> np.ndarray:
-        starts = range(0, self.n, _BLOCK_ROWS)
-        blocks = (_canonical(self.matrix[i : i + _BLOCK_ROWS]) for i in starts)
-        return np.concatenate([function(block) for block in blocks])
+    def map(self, function: BlockFunction, threads: int) -> np.ndarray:
+        return _by_blocks(lambda rows: function(self.take(rows)), self.n, _BLOCK_ROWS, threads)
 
 
 class DaskRows(_Unchanging):
@@ -108,18 +111,21 @@ class DaskRows(_Unchanging):
         ascending, places = np.unique(rows, return_inverse=True)
         return self.chunks.gather(ascending, 0, self.d)[places]
 
-    def map(self, function: BlockFunction) -> np.ndarray:
+    def map(self, function: BlockFunction, threads: int) -> np.ndarray:
         jobs = dict.fromkeys(range(len(self.chunks.row_parts)))
         return np.concatenate([part for (part,) in self.chunks.each(_on_chunk, function, jobs)])
 
 
 def _on_chunk(chunk: np.ndarray, function: BlockFunction, _: None) -> tuple[np.ndarray]:
-    return (DenseRows(Table(chunk, 1, *chunk.shape)).map(function),)
+    return (DenseRows(Table(chunk, 1, *chunk.shape)).map(function, 1),)
 
 
-def _blocks(table: Table) -> Iterator[np.ndarray]:
-    step = max(min(_BLOCK_ROWS, 4 * BLOCK_CELLS // table.d), 1)
-    return (table.block(slice(start, start + step)) for start in range(0, table.n, step))
+def _by_blocks(work: Callable[[slice], np.ndarray], n: int, step: int, threads: int) -> np.ndarray:
+    blocks = [slice(start, start + step) for start in range(0, n, step)]
+    if threads == 1 or len(blocks) == 1:
+        return np.concatenate([work(rows) for rows in blocks])
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(work, blocks)))
 
 
 def _canonical(block: Any) -> Any:
@@ -136,14 +142,13 @@ def dense_part(sample: Any) -> tuple[Any, Floats]:
     return columns, sample[:, columns].toarray()
 
 
-def project(
-    block: Any, centre: Floats, gain: Floats, directions: np.ndarray, threads: int
-) -> tuple[Floats, Floats]:
+def project(block: Any, centre: Floats, gain: Floats, directions: Floats) -> tuple[Floats, Floats]:
     """The coordinates (n by k) and the squared lengths of ``(block - centre) * gain``."""
     if not is_sparse(block):
         block = Table(block, 1, *block.shape).block()
-        along, squares = _robustcore.chunk_project(block, (centre, gain), directions, threads)
-        return along.T.astype(np.float64), squares.astype(np.float64)
+        directions = np.ascontiguousarray(directions, np.float64)
+        along, squares = _robustcore.chunk_project(block, (centre, gain), directions, 1)
+        return along.T.astype(np.float64, order="C"), squares.astype(np.float64)
     origin, entries = centre * gain, block.copy()
     entries.data *= gain[block.indices]
     along = entries @ directions.T - directions @ origin
@@ -151,13 +156,25 @@ def project(
     return along, np.maximum(entries.sum(axis=1) + origin @ origin, 0)
 
 
-def products(block: Any, centre: Floats, gain: Floats, columns: Any, others: np.ndarray) -> Floats:
-    """``((block - centre) * gain)[:, columns] @ others.T``, in the precision of the block."""
-    block, centre, gain = block[:, columns], centre[columns], gain[columns]
+def products(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """``rows @ others.T`` in single precision, by the core.
+
+    Unlike NumPy's, it starts no threads, and its last digits do not depend on a row's place.
+    """
+    frame = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
+    return _robustcore.chunk_project(others, frame, np.ascontiguousarray(rows, np.float64), 1)[0]
+
+
+def row_lengths(block: Any) -> Floats:
+    """In the table's own units, and from zero."""
     if is_sparse(block):
-        return block.multiply(gain).tocsr() @ others.T - others @ (centre * gain)
-    precision = np.float32 if block.dtype == np.float32 else np.float64
-    return ((block - centre) * gain).astype(precision, copy=False) @ others.T
+        return np.sqrt(block.power(2).sum(axis=1))
+    if block.dtype != np.float32:
+        return lengths(block.astype(np.float64, copy=False))
+    found = np.sqrt(np.einsum("ij,ij->i", block, block), dtype=np.float64)
+    unsafe = (found < _SINGLE[0]) | (found > _SINGLE[1])
+    found[unsafe] = lengths(block[unsafe].astype(np.float64))
+    return found
 
 
 def finite_rows(block: Any) -> np.ndarray:

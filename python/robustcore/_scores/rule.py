@@ -8,7 +8,9 @@ import numpy as np
 
 from robustcore._common.checks import Floats
 from robustcore._input.libraries import is_sparse
-from robustcore._scores.rows import SparseRows, dense_part, finite_rows, products, project
+from robustcore._scores.band import Band
+from robustcore._scores.company import FEWEST_ROWS, UPPER, Company
+from robustcore._scores.rows import SparseRows, dense_part, finite_rows, project, row_lengths
 from robustcore._scores.shape import Shape
 from robustcore._stored import Stored
 
@@ -17,27 +19,12 @@ FENCE = 5.0
 #: The score of a finite row that is too far out to measure.
 HIGHEST = 1e30
 
-# The landmarks are a sample of the kept rows, of about this many cells, within these limits.
-_SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 22, (32, 1024)
-# A row's distances to the nearest landmarks: to this many, which sees that it has no company;
-_FEW = 3
-# to this share, which is short in a clump; and to this share, which is more than a clump holds.
-_CLUMP, _BULK = 0.025, 0.25
-# The ratio of the last two stops at one over this, so that copies do not give infinity.
-_TIGHTEST = 0.05
-# Sorting is the main cost, so landmarks form at most this many teams, and a team's nearest counts.
-_TEAMS = 256
-# No spread counts as less than this share of a distance, or than this for the log of that ratio,
-# which in many dimensions is so steady that the table's own clusters would all look like clumps.
-_LEAST_SPREAD, _LEAST_CROWDING = 0.01, 0.08
-# A spread runs from the median to this quantile, which for a Gaussian is one deviation. Crowding
-# stops at the quartile and is scaled up, so that a clump does not set its own yardstick.
-_UPPER, _QUARTILE = 0.84, 0.6745
-# In few dimensions neighbours are so close that every tail would look lonely, so the spread of
-# that distance is at least this share of the spread of the distance to the bulk.
-_LONELY_SPREAD = 0.3
-# Tests are kept for the largest groups, each learnt from some of its rows.
-_MOST_GROUPS, _GROUP_ROWS = 8, (3, 256)
+# The rule is learnt from a sample of the kept rows, of about this many cells, within these limits.
+_SAMPLE_CELLS, _SAMPLE_ROWS = 1 << 22, (40, 1280)
+# No spread counts as less than this share of a distance.
+_LEAST_SPREAD = 0.01
+# Tests are kept for the largest groups, each learnt from at most this many of its rows.
+_MOST_GROUPS, _GROUP_ROWS = 8, 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +45,8 @@ class _GroupTest(Stored, kind="ScoreGroupTest"):
 class Rule(Stored, kind="ScoreRule"):
     """What is usual among the kept rows, and where the removed groups lie."""
 
+    shape: Shape
+
     def __init__(
         self,
         rows: Any,
@@ -66,108 +55,108 @@ class Rule(Stored, kind="ScoreRule"):
         seed: int,
         threads: int,
         holes: bool = False,
+        like: "Rule | None" = None,
     ) -> None:
         """Learn from `rows_of(X)`. `kept` is each row's claim to a place in the sample.
 
-        With `holes`, a NaN in a new row stands for the column's centre.
+        With `holes`, a NaN in a new row stands for the column's centre. A rule that is `like`
+        another has its number of axes and its least spread, so that their scores compare.
         """
         self.holes = holes
         rng = np.random.default_rng(seed)
         width = 1 if isinstance(rows, SparseRows) else rows.d
         size = int(np.clip(_SAMPLE_CELLS // width, *_SAMPLE_ROWS))
         sample = rows.take(draw(kept, size, rng))
-        self.shape, tame = Shape.learn(sample, threads)
-        sample = sample[tame]
-        along, squares = self._project(sample, self.shape.axes, threads)
-        self.columns, cells = dense_part(sample)
-        offsets = (cells - self.shape.centre[self.columns]) * self.shape.gain[self.columns]
-        self.landmarks, self.landmark_squares = offsets.astype(np.float32), squares
-
-        measures = self._measures(sample, along, squares)
-        self.usual, quartile, upper = np.quantile(measures, [0.5, 0.75, _UPPER], axis=1)[..., None]
+        self.shape, tame = Shape.learn(sample, threads, len(like.shape.axes) if like else None)
+        sample, count = sample[tame], len(self.shape.axes)
         # The sample lies closer to its own shape than new rows do, by about this share.
-        least = _LEAST_SPREAD + (along.shape[1] < rows.d) * (along.shape[1] + 1) / len(along)
-        radius = np.sqrt(squares.mean()) or 1.0
-        far, lonely, remote, _ = (upper - self.usual).ravel()
-        remote = max(remote, least * radius)
-        self.spreads = np.c_[
-            [
-                max(far, least * max(self.usual[0, 0], 1)),
-                max(lonely, least * radius, _LONELY_SPREAD * remote),
-                remote,
-                max((quartile - self.usual)[3, 0] / _QUARTILE, _LEAST_CROWDING),
-            ]
-        ]
+        flattery = (count < rows.d) * (count + 1) / sample.shape[0]
+        self.least_spread: float = like.least_spread if like else _LEAST_SPREAD + flattery
+        self._learn_usual(sample, threads)
 
         self.groups: list[_GroupTest] = []
         for group in sorted(groups, key=len, reverse=True)[:_MOST_GROUPS]:
-            if len(group) >= _GROUP_ROWS[0]:
-                members = rows.take(rng.permutation(group)[: min(_GROUP_ROWS[1], size)])
-                odds = len(group) / np.count_nonzero(kept)
-                self.groups += self._tests_for(members, sample, odds, threads)
+            if len(group) >= FEWEST_ROWS:
+                members = rows.take(rng.permutation(group)[: min(_GROUP_ROWS, size)])
+                self.groups += self._tests_for(members, sample, len(group) / np.count_nonzero(kept))
 
-    def scores(self, block: Any, threads: int) -> Floats:
-        oddness, depth = self.parts(block, threads).T
-        return np.where(depth > 1, np.maximum(oddness, FENCE + np.log(depth.clip(1))), oddness)
+    def parts(self, block: Any) -> Floats:
+        """Three columns: the scores for a row's place and for its length, and its depth in a group.
 
-    def parts(self, block: Any, threads: int) -> Floats:
-        """Two columns: the score that the kept rows alone give, and the depth in any group."""
+        `combined` makes one score of them.
+        """
+        mended = np.zeros(block.shape[0], dtype=bool)
         if self.holes and not is_sparse(block):
-            block = np.where(np.isnan(block), self.shape.centre, block)
+            missing = np.isnan(block)
+            block, mended = np.where(missing, self.shape.centre, block), missing.any(axis=1)
         count = len(self.shape.axes)
         directions = np.vstack([self.shape.axes, *(test.direction for test in self.groups)])
         with np.errstate(over="ignore", invalid="ignore"):
-            along, squares = self._project(block, directions, threads)
-            measures = self._measures(block, along[:, :count], squares)
-            far, lonely, remote, crowded = (measures - self.usual) / self.spreads
-            # A clump is suspect as far as it lies away from the bulk. Dense centres are natural.
-            oddness = np.max([far, lonely, remote + np.maximum(crowded - 1, 0)], axis=0)
+            along, squares = self._project(block, directions)
+            distances = np.sqrt(self.shape.squared_distances(along[:, :count], squares))
+            place = np.maximum(
+                (distances - self.usual_distance) / self.distance_spread,
+                self.company.oddness(self._project_on_basis(block), squares),
+            )
+            length = np.where(mended, -np.inf, self._length_scores(block, squares))
             depth = np.zeros(len(squares))
             for test, line in zip(self.groups, along.T[count:], strict=True):
                 depth = np.fmax(depth, test.depth(line, squares))
-        if len(lost := np.flatnonzero(~(oddness < HIGHEST))):
-            oddness[lost], depth[lost] = np.where(finite_rows(block[lost]), HIGHEST, np.inf), 0
-        return np.column_stack([oddness, depth])
+        if len(lost := np.flatnonzero(~(place < HIGHEST))):
+            place[lost], depth[lost] = np.where(finite_rows(block[lost]), HIGHEST, np.inf), 0
+        return np.column_stack([place, np.minimum(length, HIGHEST), depth])
 
-    def _project(self, block: Any, directions: Floats, threads: int) -> tuple[Floats, Floats]:
-        return project(block, self.shape.centre, self.shape.gain, directions, threads)
+    def scores(self, block: Any) -> Floats:
+        return combined(self.parts(block))
 
-    def _measures(self, block: Any, along: Floats, squares: Floats) -> Floats:
-        """Four lines: how far, how lonely, how remote from the bulk and how crowded rows are."""
-        lonely, clump, remote = self._distances(block, squares)
-        crowded = -np.log(_TIGHTEST + clump / np.maximum(remote, np.finfo(np.float32).tiny))
-        far = np.sqrt(self.shape.squared_distances(along, squares))
-        return np.array([far, lonely, remote, crowded])
+    def _project(self, block: Any, directions: Floats) -> tuple[Floats, Floats]:
+        return project(block, self.shape.centre, self.shape.gain, directions)
 
-    def _distances(self, block: Any, squares: Floats) -> Floats:
-        """Three lines: the distances to the few, the clump and the bulk of nearest landmarks."""
-        size = -(-len(self.landmarks) // _TEAMS)
-        teams = len(self.landmarks) // size
-        near = products(block, self.shape.centre, self.shape.gain, self.columns, self.landmarks)
-        near -= (self.landmark_squares / 2).astype(near.dtype)
-        near = near[:, : size * teams].reshape(-1, size, teams).max(axis=1)
-        gaps = (squares.astype(near.dtype)[:, None] - 2 * near).astype(np.float32, copy=False)
-        gaps.sort(axis=1)
-        few = min(_FEW - 1, teams // 2)
-        # A distance that reaches a share p of the landmarks reaches 1 - (1 - p)^size of the teams.
-        shares = (max(few, round(teams * (1 - (1 - p) ** size))) for p in (_CLUMP, _BULK))
-        return np.sqrt(np.maximum(gaps[:, [few, *shares]].T, 0, dtype=np.float64))
+    def _project_on_basis(self, block: Any) -> Floats:
+        shape, columns, basis = self.shape, self.columns, self.company.basis
+        return project(block[:, columns], shape.centre[columns], shape.gain[columns], basis)[0]
 
-    def _tests_for(
-        self, members: Any, kept: Any, odds: float, threads: int
-    ) -> Iterator[_GroupTest]:
+    def _learn_usual(self, sample: Any, threads: int) -> None:
+        shape, least, (n, d) = self.shape, self.least_spread, sample.shape
+        along, squares = self._project(sample, shape.axes)
+        distances = np.sqrt(shape.squared_distances(along, squares))
+        self.usual_distance, upper = np.quantile(distances, [0.5, UPPER])
+        self.distance_spread = max(upper - self.usual_distance, least * max(self.usual_distance, 1))
+        with np.errstate(over="ignore"):
+            self.radii = Band.learn(np.sqrt(squares), d)
+            self.lengths = Band.learn(row_lengths(sample), d)
+
+        # A summary of rows at the centre would be company for every row.
+        central = np.zeros(n, dtype=bool)
+        if self.radii is not None:
+            central = self.radii.too_short(np.sqrt(squares)) > FENCE
+        summarised = ~central | (np.count_nonzero(central) < FEWEST_ROWS)
+        self.columns, cells = dense_part(sample[summarised])
+        cells = (cells - shape.centre[self.columns]) * shape.gain[self.columns]
+        self.company = Company.learn(cells, squares[summarised], least, threads)
+
+    def _length_scores(self, block: Any, squares: Floats) -> Floats:
+        found = [np.full(len(squares), -np.inf)]
+        if self.radii is not None:
+            found.append(self.radii.too_short(np.sqrt(squares)))
+        if self.lengths is not None:
+            lengths = row_lengths(block)
+            found += [self.lengths.too_short(lengths), self.lengths.too_long(lengths)]
+        return np.max(found, axis=0)
+
+    def _tests_for(self, members: Any, kept: Any, odds: float) -> Iterator[_GroupTest]:
         """The test that best tells a group from the kept rows, unless it is mostly wrong."""
         shape, size = self.shape, members.shape[0]
         with np.errstate(over="ignore", invalid="ignore"):
-            along, squares = self._project(members, shape.axes, threads)
+            along, squares = self._project(members, shape.axes)
         if not squares.max() < HIGHEST:
             return
         columns, cells = dense_part(members)
         offset = -shape.centre * shape.gain
         offset[columns] = ((cells - shape.centre[columns]) * shape.gain[columns]).mean(axis=0)
         directions = np.array([shape.solve(offset), offset])
-        inside, _ = self._project(members, directions, threads)
-        outside, kept_squares = self._project(kept, directions, threads)
+        inside, _ = self._project(members, directions)
+        outside, kept_squares = self._project(kept, directions)
         # Each member is placed by the mean of the others, as a new row would be.
         own = np.column_stack([shape.squared_distances(along, squares), squares])
         inside = (size * inside - own) / (size - 1)
@@ -183,6 +172,12 @@ class Rule(Stored, kind="ScoreRule"):
                 best, fewest = _GroupTest(direction, bool(ball), usual, threshold), errors / 2
         if best:
             yield best
+
+
+def combined(parts: Floats) -> Floats:
+    """Each row's score, from what `Rule.parts` gives."""
+    oddness, depth = np.maximum(parts[:, 0], parts[:, 1]), parts[:, 2]
+    return np.where(depth > 1, np.maximum(oddness, FENCE + np.log(depth.clip(1))), oddness)
 
 
 def draw(claims: Floats, size: int, rng: "np.random.Generator") -> np.ndarray:

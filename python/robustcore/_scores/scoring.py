@@ -2,7 +2,6 @@
 
 import reprlib
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from robustcore._input.arrays import real_array
 from robustcore._input.evidence import matched_by_name
 from robustcore._input.libraries import is_dask, is_sparse
 from robustcore._input.table import Axis
+from robustcore._scores.company import FEWEST_ROWS
 from robustcore._scores.rows import rows_of
-from robustcore._scores.rule import FENCE, Rule
+from robustcore._scores.rule import FENCE, Rule, combined
 from robustcore._stored import Stored
 
 
@@ -30,12 +30,14 @@ class Scoring(Stored):
         seed: int,
         threads: int,
         holes: bool = False,
+        mended: np.ndarray | None = None,
     ) -> None:
+        """`mended` marks rows that the fit has drawn toward the centre, whose length is no sign."""
         rows = rows_of(X, axis)
         rows.hold(threads)
         self.labels: tuple | None = None
         self.axis, self.row_shape, self.threads = axis, rows.row_shape, threads
-        self._waiting: tuple | None = rows, weights, groups, sample_weight, seed, holes
+        self._waiting: tuple | None = rows, weights, groups, sample_weight, seed, holes, mended
         self._found: tuple[Rule, Floats] | None = None
 
     @property
@@ -84,11 +86,17 @@ def _learn(
     sample_weight: Floats | None,
     seed: int,
     holes: bool,
+    mended: np.ndarray | None,
 ) -> tuple[Rule, Floats]:
     kept = kept_rows(weights, sample_weight)
     removed = (kept == 0) & (True if sample_weight is None else sample_weight > 0)
     rule = Rule(rows, kept, _removed_groups(removed, steps), seed, threads, holes)
-    scores = rows.map(partial(rule.scores, threads=threads))
+    if mended is None:
+        scores = rows.map(rule.scores, threads)
+    else:
+        parts = rows.map(rule.parts, threads)
+        parts[mended, 1] = -np.inf
+        scores = combined(parts)
     if removed.any():
         lowest = max(np.nextafter(scores[kept > 0].max(), np.inf), FENCE)
         scores[removed] = _raised(scores[removed], lowest)
@@ -114,14 +122,20 @@ def score_new_rows(scoring: Scoring | None, X: Any) -> Floats:
             f"fitted table did, but has shape {X.shape}"
             + ("; pass a table of one row" if lone_row else "")
         )
-    return rows.map(partial(scoring.rule.scores, threads=scoring.threads))
+    return rows.map(scoring.rule.scores, scoring.threads)
 
 
 def _removed_groups(removed: np.ndarray, steps: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Each step's removed rows, and then all of them, since soft weights fall over many steps."""
-    groups = [rows[removed[rows]] for rows in steps]
-    if sum(map(len, groups)) != np.count_nonzero(removed) or len(groups) > 1:
+    groups = [own for rows in steps if len(own := rows[removed[rows]]) >= FEWEST_ROWS]
+    others = removed.copy()
+    for rows in groups:
+        others[rows] = False
+    # If only a few rows are in no step, the difference of the groups' means would give them away.
+    if np.count_nonzero(others) >= FEWEST_ROWS:
         groups.append(np.flatnonzero(removed))
+    elif len(groups) > 1:
+        groups.append(np.flatnonzero(removed & ~others))
     return groups
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from robustcore._common.checks import Floats
+from robustcore._scores.company import FEWEST_ROWS
 from robustcore._scores.rows import dense_part, project
 from robustcore._stored import Stored
 from robustcore.linalg import top_eigenpairs
@@ -35,8 +36,11 @@ class Shape(Stored, kind="ScoreShape"):
     rest: float
 
     @classmethod
-    def learn(cls, sample: Any, threads: int) -> tuple[Self, np.ndarray]:
-        """The shape of a sample in random order, and a mask of the rows that were not wild."""
+    def learn(cls, sample: Any, threads: int, count: int | None) -> tuple[Self, np.ndarray]:
+        """The shape of a sample in random order, and a mask of the rows that were not wild.
+
+        It has `count` axes, or by default those that stand out from the noise.
+        """
         d = sample.shape[1]
         columns, offsets = dense_part(sample)
         offsets /= 4  # so that no difference overflows
@@ -51,13 +55,13 @@ class Shape(Stored, kind="ScoreShape"):
 
         centre, gain = np.zeros(d), np.full(d, 0.25 / usual_unit)
         centre[columns], gain[columns] = 4 * (middle + shift * units), 0.25 / units
-        found = _leading_axes((offsets - shift).astype(np.float32), threads)
+        found = _leading_axes((offsets - shift).astype(np.float32), count, threads)
         axes = np.zeros((len(found), d))
         axes[:, columns] = found
 
-        along, squares = project(sample, centre, gain, axes, threads)
+        along, squares = project(sample, centre, gain, axes)
         variances, total = (along[tame] ** 2).mean(axis=0), squares[tame].mean()
-        count = _count_above_noise(variances, total, len(offsets), d)
+        count = len(axes) if count else _count_above_noise(variances, total, len(offsets), d)
         rest = max(total - variances[:count].sum(), 0) / max(d - count, 1)
         ridge = _RIDGE * total / d or 1.0
         return cls(centre, gain, axes[:count].copy(), variances[:count] + ridge, rest + ridge), tame
@@ -65,7 +69,7 @@ class Shape(Stored, kind="ScoreShape"):
     def squared_distances(self, along: Floats, squares: Floats) -> Floats:
         """Mahalanobis distances, from what `project` gives for the axes."""
         off_axes = np.maximum(squares - np.einsum("ij,ij->i", along, along), 0)
-        return along**2 @ (1 / self.variances) + off_axes / self.rest
+        return np.einsum("ij,ij,j->i", along, along, 1 / self.variances) + off_axes / self.rest
 
     def solve(self, offset: Floats) -> Floats:
         """The inverse covariance times a standardised offset."""
@@ -95,8 +99,10 @@ def _units(offsets: Floats, middle: Floats) -> tuple[Floats, float]:
     return np.maximum(units, _LEAST_UNIT), max(float(usual), _LEAST_UNIT)
 
 
-def _leading_axes(rows: np.ndarray, threads: int) -> np.ndarray:
-    count = min(rows.shape[1], _MOST_AXES, max(len(rows) // _ROWS_PER_AXIS, 1))
+def _leading_axes(rows: np.ndarray, count: int | None, threads: int) -> np.ndarray:
+    if len(rows) < FEWEST_ROWS:
+        return rows[:0]  # an axis would be little but the line between two rows
+    count = min(*rows.shape, count or min(_MOST_AXES, max(len(rows) // _ROWS_PER_AXIS, 1)))
     return top_eigenpairs(
         rows, count, tolerance=_TOLERANCE, max_passes=_MOST_PASSES, n_threads=threads
     ).vectors
@@ -104,8 +110,8 @@ def _leading_axes(rows: np.ndarray, threads: int) -> np.ndarray:
 
 def _count_above_noise(variances: Floats, total: float, n: int, d: int) -> int:
     """How many axes to keep. One that fits the sample's noise would make new rows look odd."""
-    if len(variances) == d:
-        return d
+    if len(variances) in (0, d):
+        return len(variances)
     rests = (total - np.cumsum(variances)) / (d - 1 - np.arange(len(variances)))
     marchenko_pastur_edge = rests * (1 + np.sqrt(d / n)) ** 2
     return int(np.flatnonzero(variances > marchenko_pastur_edge).max(initial=0)) + 1

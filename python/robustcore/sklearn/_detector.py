@@ -59,7 +59,8 @@ class SpectralOutlierDetector(Stored, OutlierMixin, BaseEstimator):
     >>> X = np.random.default_rng(0).normal(size=(2000, 100))
     >>> X[:200] += 0.8
     >>> detector = SpectralOutlierDetector().fit(X)
-    >>> detector.predict([np.zeros(100), np.full(100, 0.8), np.full(100, -5)])
+    >>> new = np.random.default_rng(1).normal(size=100)
+    >>> detector.predict([new, new + 0.8, new - 5])
     array([ 1, -1, -1])
     """
 

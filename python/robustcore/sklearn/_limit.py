@@ -1,6 +1,5 @@
 """How high a fit's score may be before the detector calls a row an outlier."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -38,8 +37,8 @@ class Limit(Stored):
         self.threshold *= 1 + _TINY
 
     def score(self, X: Any) -> Floats:
-        oddness, depth = rows_of(X, 0).map(partial(self.rule.parts, threads=self.threads)).T
-        scores = oddness / self.threshold
+        place, length, depth = rows_of(X, 0).map(self.rule.parts, self.threads).T
+        scores = np.maximum(place, length) / self.threshold
         return np.minimum(np.where(depth > 1, np.maximum(scores, depth), scores), _HIGHEST)
 
     def _held_out(self, X: Any, kept: Floats, seed: int) -> tuple[Floats, Floats]:
@@ -50,8 +49,8 @@ class Limit(Stored):
         for fold in np.split(order, range(size, len(order), size)):
             others = kept.copy()
             others[fold] = 0
-            rule = Rule(rows, others, (), seed, self.threads)
-            scores.append(rule.scores(rows.take(fold), self.threads))
+            rule = Rule(rows, others, (), seed, self.threads, like=self.rule)
+            scores.append(rule.scores(rows.take(fold)))
         return np.concatenate(scores), kept[order]
 
 
