@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 
 from robustcore import robust_mean
+from robustcore._mean import core
 
 CELL_SHAPES = {"sensors": (200_000, 20), "embeddings": (20_000, 384), "frames": (15, 512, 512)}
 
@@ -80,3 +81,16 @@ def test_groups(benchmark, method):
     call = robust_mean if method == "robust_mean" else lambda groups: groups.median()
     # A group-by remembers its groups, so each round gets a new one.
     benchmark.pedantic(call, setup=lambda: ((grouped(),), {}), rounds=3)
+
+
+@pytest.mark.parametrize("method", ["robust_mean", "extension alone", "np.median"])
+def test_the_way_in(benchmark, method):
+    """What Python adds to a small call."""
+    X, options = np.random.default_rng(0).normal(size=(20, 1)), core.Options()
+    benchmark.group = "20 x 1"
+    calls = {
+        "robust_mean": lambda: robust_mean(X),
+        "extension alone": lambda: core.call(X, options, 1),
+        "np.median": lambda: np.median(X, axis=0),
+    }
+    benchmark(calls[method])

@@ -53,7 +53,7 @@ def test_error_grows_with_the_dimension_for_the_median_only():
 def test_a_search_finds_no_group_that_does_unbounded_harm(d, eps):
     clean = noise(800, d) / np.sqrt(np.arange(1, d + 1))
     found = contamination.worst_case(robust_mean, clean, eps, budget=40)
-    X, bad = found.corrupted, found.mask
+    X, bad = found.corrupted, found.outliers
     assert np.linalg.norm(robust_mean(X) - X[~bad].mean(axis=0)) < 10 * eps * top_deviation(clean)
 
 

@@ -47,12 +47,9 @@ def test_geometric_median_warns_when_out_of_steps():
         geometric_median([[-1, 0], [1, 0], [0, 5]], max_iter=1)
 
 
-def test_tol_is_another_name_for_tolerance():
-    X = [[-1, 0], [1, 0], [0, 5]]
-    assert_array_equal(geometric_median(X, tol=0.1), geometric_median(X, tolerance=0.1))
-    assert pull(np.array(X), geometric_median(X, tol=0.1)) > 1e-3
-    with pytest.raises(TypeError, match="only one"):
-        geometric_median(X, tol=0.1, tolerance=0.1)
+def test_a_loose_tolerance_stops_early():
+    X = np.array([[-1, 0], [1, 0], [0, 5]])
+    assert pull(X, geometric_median(X, tolerance=0.1)) > 1e-3 > pull(X, geometric_median(X))
 
 
 @pytest.mark.parametrize(("body", "far"), [(1, 1e307), (1e-300, 1e290)])

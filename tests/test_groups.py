@@ -70,6 +70,12 @@ GROUPINGS = {
     "null key kept": lambda df: df.groupby("city", dropna=False)[["x"]],
     "unused category": lambda df: df.groupby("kind", observed=False)[["x", "y"]],
     "unused pairs": lambda df: df.groupby(["kind", "size"], observed=False, sort=False)[["x"]],
+    "two categories, as they come": lambda df: df.astype({"size": "category"}).groupby(
+        ["kind", "size"], observed=False, sort=False
+    )[["x", "y"]],
+    "two categories and nulls": lambda df: df.astype({"city": "category"}).groupby(
+        ["city", "kind"], observed=False, sort=False, dropna=False
+    )[["x", "y"]],
     "series": lambda df: df.groupby("city")["x"],
     "series, keys as columns": lambda df: df.groupby("city", as_index=False)["x"],
     "level": lambda df: df.set_index("size")[["x", "y"]].groupby(level=0),
@@ -135,7 +141,7 @@ def test_a_group_that_cannot_be_averaged_is_nan():
     ("by", "error", "cause"),
     [
         ([1, 2], ValueError, "by must have one entry for each row"),
-        ("city", TypeError, "groupby"),
+        ("city", TypeError, "no frame with a column 'city'"),
         (np.array([1, "a", 2], object), TypeError, "by must hold labels of one kind"),
         ([None] * 3, ValueError, "by holds no label"),
     ],
@@ -143,11 +149,6 @@ def test_a_group_that_cannot_be_averaged_is_nan():
 def test_bad_labels_are_refused_by_name(by, error, cause):
     with pytest.raises(error, match=cause):
         robust_mean(np.eye(3), by=by)
-
-
-def test_a_polars_groupby_is_shown_the_way():
-    with pytest.raises(TypeError, match="by="):
-        robust_mean(pl.DataFrame({"k": [1], "x": [2.0]}).group_by("k"))
 
 
 @pytest.mark.parametrize("name", ["by", "sample_weight"])

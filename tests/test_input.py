@@ -256,3 +256,12 @@ def test_contiguous_arrays_are_not_copied(order, shape):
     tracemalloc.stop()
     assert peak < X.nbytes / 10
     assert_allclose(found, X.mean(axis=0), atol=1e-14)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("X", [CELLS, CELLS.T, CELLS[:, 0], CELLS[::-2, :1]])
+def test_the_short_way_for_default_options_changes_nothing(X, dtype):
+    X = X.astype(dtype, copy=False)
+    short, long = rc.robust_mean(X), rc.robust_mean(X, n_threads=1)
+    assert type(short) is type(long)
+    assert_array_equal(short, long, strict=True)

@@ -302,7 +302,7 @@ class TestGames:
             b_eq=[1],
             bounds=[(0, None)] * m + [(None, None)],
         ).fun
-        game = solve_game(payoffs, tol=1e-3)
+        game = solve_game(payoffs, tolerance=1e-3)
         assert game.converged and game.gap <= 1e-3
         assert game.lower - 1e-9 <= value <= game.upper + 1e-9
         assert game.value == pytest.approx(value, abs=5e-4)
@@ -313,7 +313,7 @@ class TestGames:
     @pytest.mark.parametrize("rounds", [1, 10, 100])
     def test_stopping_early_is_reported_and_meets_the_rate(self, rounds):
         payoffs = np.random.default_rng(10).random((20, 30))
-        game = solve_game(payoffs, tol=1e-12, max_rounds=rounds)
+        game = solve_game(payoffs, tolerance=1e-12, max_rounds=rounds)
         assert (game.converged, game.rounds) == (False, rounds)
         assert 0 < game.gap <= math.log(600) / (2 * rounds)
 
@@ -350,7 +350,7 @@ class TestGames:
         (lambda: Box([0, 2], [1, 1]), ValueError, "high must exceed low"),
         (lambda: solve_game([1, 2]), ValueError, "payoffs must be 2-D"),
         (lambda: solve_game([[np.inf]]), ValueError, "payoffs holds NaN, infinity"),
-        (lambda: solve_game([[1]], tol=0), ValueError, "tol must lie in"),
+        (lambda: solve_game([[1]], tolerance=0), ValueError, "tolerance must lie in"),
     ],
 )
 def test_bad_input_names_its_cause(call, error, message):

@@ -51,3 +51,8 @@ def flag(value: object, name: str) -> bool:
     if value is True or value is False or isinstance(value, np.bool_):
         return bool(value)
     raise TypeError(f"{name} must be True or False, not {type(value).__name__}")
+
+
+def refuse_together(clash: bool, one: str, other: str) -> None:
+    if clash:
+        raise ValueError(f"{one} does not work with {other}")

@@ -9,6 +9,8 @@ from robustcore._common.checks import integer
 
 # More threads than this never help, and a typing slip should not exhaust the system.
 _MOST_THREADS = 1024
+# Below this many cells threads cannot help, and counting the cores would be a cost of its own.
+_FEW_CELLS = 1 << 10
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -16,6 +18,11 @@ def thread_count(n_threads: int | None) -> int:
     if n_threads is not None:
         return min(integer(n_threads, "n_threads", low=1), _MOST_THREADS)
     return _Controller.limit or _default_count()
+
+
+def threads_for(cells: int, n_threads: int | None) -> int:
+    """For a table of this many cells, and an `n_threads` that has been checked."""
+    return n_threads or (1 if cells < _FEW_CELLS else thread_count(None))
 
 
 def _default_count() -> int:

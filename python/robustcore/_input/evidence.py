@@ -1,6 +1,5 @@
 """What the user says about the rows: their weights, and some that can be trusted."""
 
-import reprlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,8 +7,10 @@ import numpy as np
 
 from robustcore._common.checks import Floats
 from robustcore._common.warn import warn
+from robustcore._input import dask_frames
 from robustcore._input.arrays import real_array
-from robustcore._input.libraries import is_instance, is_sparse
+from robustcore._input.frames import in_order
+from robustcore._input.libraries import is_dask_frame, is_instance, is_pandas, is_sparse
 from robustcore._input.table import Axis, Table, arrange, row_axes
 
 FEWEST_TRUSTED = 5
@@ -27,7 +28,7 @@ def per_row(values: np.ndarray, table: Table, name: str) -> np.ndarray:
 
 def require_aligned(values: Any, X: Any, axis: Axis, name: str) -> None:
     """Refuse a Series whose labels say that it is not in the order of the rows of `X`."""
-    if is_instance(values, "pandas", "Series") and is_instance(X, "pandas", "DataFrame", "Series"):
+    if is_instance(values, "pandas", "Series") and is_pandas(X):
         axes = row_axes(axis, X.ndim)
         rows = X.axes[axes[0]] if len(axes) == 1 else ()
         if len(values) == len(rows) and not values.index.equals(rows):
@@ -92,19 +93,9 @@ def trusted_rows(reference: Any, table: Table, axis: Axis, holes: bool) -> Float
 
 
 def matched_by_name(reference: Any, labels: Iterable, axis: Axis = 0) -> Any:
-    """A frame's columns of these names, in this order. Anything else is taken by position."""
-    is_pandas = is_instance(reference, "pandas", "DataFrame")
-    turned = np.ravel(axis)[0] % 2 == 1  # type: ignore[arg-type]
-    if not (is_pandas or (is_instance(reference, "polars", "DataFrame") and not turned)):
-        return reference
-    wanted, offered = list(labels), list(reference.index if turned else reference.columns)
-    if wanted == offered:
-        return reference
-    places = {name: place for place, name in enumerate(offered)}
-    if missing := [name for name in wanted if name not in places]:
-        raise ValueError(f"reference lacks columns that X has: {reprlib.repr(missing)}")
-    if len(places) < len(offered) or len(set(wanted)) < len(wanted):
-        raise ValueError("reference cannot be matched to X by name, since column names repeat")
-    if not is_pandas:
-        return reference.select(wanted)
-    return reference.take([places[name] for name in wanted], axis=0 if turned else 1)
+    """A frame's columns of these names, in this order. Anything else is taken by position.
+
+    A Dask frame comes back as a Dask array, so that it stays where it is.
+    """
+    found = in_order(reference, labels, "reference", turned=row_axes(axis, 2) == (1,))
+    return dask_frames.as_array(found)[0] if is_dask_frame(found) else found

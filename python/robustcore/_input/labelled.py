@@ -1,13 +1,16 @@
 """Checks of labelled examples and of the limits on their values."""
 
 import reprlib
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robustcore._common.checks import Floats
 from robustcore._input.arrays import finite_array, real_array
+from robustcore._input.frames import column_names
+from robustcore._input.libraries import as_series, decoded, is_pandas
+from robustcore._input.numbers import has_mask, is_missing, under_mask
 
 Box = tuple[ArrayLike, ArrayLike]
 
@@ -25,22 +28,17 @@ def examples(value: ArrayLike, name: str = "X") -> Floats:
 
 def labels(value: ArrayLike, n: int, name: str = "y") -> np.ndarray:
     """`value` as one label, a number or text, for each of `n` examples."""
-    array = np.asarray(value)
+    series = None if is_pandas(value) else as_series(value)
+    array = np.asarray(value) if series is None else decoded(series).to_numpy()
     if array.shape != (n,):
         raise ValueError(f"{name} must have shape ({n},), a label per row, not {array.shape}")
     # NumPy turns a NaN or a number into text if the list also holds text.
     cells = value if isinstance(value, list | tuple) and array.dtype.kind == "U" else array.tolist()
-    if np.ma.is_masked(value) or any(map(_is_missing, cells)):
+    if (has_mask(value) and under_mask(value)[1].any()) or any(map(is_missing, cells)):
         raise ValueError(f"{name} holds a missing label")
     if array.dtype.kind in "OU" and len({isinstance(cell, str) for cell in cells}) > 1:
         raise TypeError(f"{name} must be all numbers or all text")
     return array
-
-
-def _is_missing(label: object) -> bool:
-    # NaN differs from itself, and pandas' NA answers a comparison with NA.
-    same = label == label
-    return label is None or not (isinstance(same, bool | np.bool_) and same)
 
 
 def class_indices(y: np.ndarray, classes: np.ndarray, name: str = "y") -> NDArray[np.intp]:
@@ -69,9 +67,10 @@ def require_same_names(axis: str, **pair: object) -> None:
         )
 
 
-def _names(value: object, axis: str) -> list[object] | None:
-    names = getattr(value, "index" if getattr(value, "ndim", None) == 1 else axis, None)
-    return list(names) if isinstance(names, Iterable) else None
+def _names(value: Any, axis: str) -> list[object] | None:
+    if is_pandas(value) and (axis == "index" or value.ndim == 1):
+        return list(value.index)
+    return column_names(value) if axis == "columns" else None
 
 
 def box_limits(box: Box | None, X: Floats, name: str = "X") -> tuple[Floats, Floats]:

@@ -3,7 +3,6 @@
 import math
 import mmap
 import operator
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -13,7 +12,10 @@ import numpy as np
 
 from robustcore._common.checks import choice
 from robustcore._common.warn import warn
-from robustcore._input.arrays import BFLOAT16, real_array, widened
+from robustcore._input.arrays import cells_and_names
+from robustcore._input.libraries import is_pandas
+from robustcore._input.names import PANDAS, Names
+from robustcore._input.numbers import is_narrow, widened
 
 Axis: TypeAlias = int | tuple[int, ...] | None
 NanPolicy: TypeAlias = Literal["omit", "raise"]
@@ -25,7 +27,7 @@ COLUMNS_NAMED = 8
 
 def core_dtype(dtype: np.dtype) -> np.dtype:
     """The type in which the core reads cells of `dtype`."""
-    single = (dtype.kind == "f" and dtype.itemsize <= 4) or dtype == BFLOAT16
+    single = (dtype.kind == "f" and dtype.itemsize <= 4) or is_narrow(dtype)
     return np.dtype(np.float32 if single else np.float64)
 
 
@@ -44,11 +46,15 @@ class Table:
     row_axes: int
     n: int
     d: int
-    #: The columns' names, if the input was a frame.
-    labels: Any = None
-    gives_series: bool = False
+    #: Those of the frame or series that it came from.
+    names: Names | None = None
     #: The column axes of `cells` are in reverse order, so that a Fortran array needs no copy.
     mirrored: bool = False
+
+    @property
+    def labels(self) -> Any:
+        """A label for each column, or None."""
+        return None if self.names is None else self.names.labels
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -58,7 +64,7 @@ class Table:
     @property
     def result_dtype(self) -> Any:
         dtype = self.cells.dtype
-        return dtype.type if dtype.kind == "f" else core_dtype(dtype)
+        return dtype.type if dtype.kind == "f" and not is_narrow(dtype) else core_dtype(dtype)
 
     def user_columns(self, columns: np.ndarray) -> np.ndarray:
         """Where these columns of `view()` stand in one of the user's rows, flattened."""
@@ -122,13 +128,20 @@ class Table:
     def column_slices(self) -> Iterator[slice]:
         return _slices(self.d, BLOCK_CELLS // self.n)
 
-    def result(self, vector: np.ndarray) -> Any:
-        """One value per column, in the shape and type that `np.mean` would give."""
-        vector = vector.astype(self.result_dtype, copy=False)
-        if self.gives_series:
-            return sys.modules["pandas"].Series(vector, index=self.labels, copy=False)
-        shaped = vector.reshape(self.cells.shape[self.row_axes :])
-        return shaped.T if self.mirrored else shaped[()]
+    def result(self, vector: np.ndarray, kept_axes: tuple[int, ...] | None = None) -> Any:
+        """One value per column, in the shape and type that `np.mean`, or a frame's, would give.
+
+        `kept_axes` are the row axes, if they are to stay with length one.
+        """
+        vector, names = vector.astype(self.result_dtype, copy=False), self.names
+        if names is None or names.library is None or names.is_series:
+            shaped = vector.reshape(self.cells.shape[self.row_axes :])
+            shaped = shaped.T if self.mirrored else shaped[()]
+            return shaped if kept_axes is None else np.expand_dims(shaped, kept_axes)
+        row = names.row(vector)
+        if kept_axes is None or names.library is not PANDAS:
+            return row
+        return row.to_frame().T if kept_axes == (0,) else row.to_frame()
 
     def non_finite(self) -> tuple[np.ndarray, np.ndarray]:
         """Which rows hold NaN or infinity, and how many such cells each column holds."""
@@ -147,19 +160,18 @@ def count_non_finite(parts: Iterable[tuple]) -> tuple[np.ndarray, np.ndarray]:
     return np.concatenate(rows), columns
 
 
-def as_table(X: Any, axis: Axis = 0, name: str = "X", packed: bool = False) -> Table:
-    """Check `X`, and see it as rows that run along `axis`. `packed` is `real_array`'s."""
-    cells = real_array(X, name, packed)
+def as_table(
+    X: Any, axis: Axis = 0, name: str = "X", packed: bool = False, named: bool = False
+) -> Table:
+    """Check `X`, and see it as rows that run along `axis`. The options are `cells_and_names`'s."""
+    cells, names = cells_and_names(X, name, packed, named)
     table = arrange(cells, axis, name)
-    if cells is not X and cells.ndim == 2 and table.row_axes == 1 and hasattr(X, "columns"):
-        by_column = np.ravel(axis)[0] % 2 == 0  # type: ignore[arg-type]
-        table.gives_series = "pandas" in sys.modules and isinstance(
-            X, sys.modules["pandas"].DataFrame
-        )
-        if by_column:
-            table.labels = X.columns
-        elif table.gives_series:
-            table.labels = X.index
+    if names is not None:
+        axes = row_axes(axis, cells.ndim)
+        if axes == (0,):
+            table.names = names
+        elif axes == (1,) and is_pandas(X) and not names.is_series:
+            table.names = Names(X.index, PANDAS)
     return table
 
 

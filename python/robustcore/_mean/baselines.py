@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from robustcore._common.checks import Floats, integer, number
 from robustcore._common.distance import lengths
-from robustcore._common.names import tolerance_or_tol
-from robustcore._input.libraries import is_dask
+from robustcore._input.libraries import is_dask, is_dask_frame
+from robustcore._input.reducers import FIRST_AXIS, axis_meant, holds_resamples
 from robustcore._input.table import (
     Axis,
     NanPolicy,
@@ -21,20 +21,21 @@ from robustcore._input.table import (
     warn_non_finite,
 )
 
-_DEFAULT_TOLERANCE = 1e-10
 # The largest cell is scaled into this range of powers of two, so that no length overflows and no
 # step is lost among the subnormal numbers.
 _EXPONENTS = (0, 1000)
 _ROUNDING = np.finfo(np.float64).eps
 
 
-def coordinate_median(X: ArrayLike, axis: Axis = 0, *, nan_policy: NanPolicy = "omit") -> Any:
+def coordinate_median(
+    X: ArrayLike, axis: Axis = FIRST_AXIS, *, nan_policy: NanPolicy = "omit"
+) -> Any:
     """The median of each column.
 
     Parameters
     ----------
     X, axis, nan_policy
-        As for `robust_mean`, except that `X` may not be a Dask array.
+        As for `robust_mean`, except that `X` may not be a group-by or from Dask.
 
     Returns
     -------
@@ -45,19 +46,19 @@ def coordinate_median(X: ArrayLike, axis: Axis = 0, *, nan_policy: NanPolicy = "
     >>> coordinate_median([[1, 10], [2, 30], [900, 20]])
     array([ 2., 20.])
     """
-    table, kept = _finite_rows(X, axis, nan_policy)
+    table, kept = _finite_rows(X, axis_meant(axis), nan_policy)
     return table.result(_by_column(table, kept, _medians))
 
 
 def trimmed_mean(
-    X: ArrayLike, axis: Axis = 0, *, eps: float = 0.1, nan_policy: NanPolicy = "omit"
+    X: ArrayLike, axis: Axis = FIRST_AXIS, *, eps: float = 0.1, nan_policy: NanPolicy = "omit"
 ) -> Any:
     """The mean of each column without its lowest and its highest values.
 
     Parameters
     ----------
     X, axis, nan_policy
-        As for `robust_mean`, except that `X` may not be a Dask array.
+        As for `robust_mean`, except that `X` may not be a group-by or from Dask.
     eps : float in [0, 0.5)
         The share cut from each end, rounded down to whole rows.
 
@@ -71,7 +72,7 @@ def trimmed_mean(
     3.0
     """
     eps = number(eps, "eps", 0, 0.5, "[)")
-    table, kept = _finite_rows(X, axis, nan_policy)
+    table, kept = _finite_rows(X, axis_meant(axis), nan_policy)
     n = int(np.count_nonzero(kept))
     # 0.29 * 100 is just below 29.
     cut = min(int(eps * n * (1 + 1e-12)), (n - 1) // 2)
@@ -80,25 +81,22 @@ def trimmed_mean(
 
 def geometric_median(
     X: ArrayLike,
-    axis: Axis = 0,
+    axis: Axis = FIRST_AXIS,
     *,
     nan_policy: NanPolicy = "omit",
-    tolerance: float | None = None,
+    tolerance: float = 1e-10,
     max_iter: int = 1000,
-    tol: float | None = None,
 ) -> Any:
     """The point with the least total distance to the rows. If that is a row, exactly that row.
 
     Parameters
     ----------
     X, axis, nan_policy
-        As for `robust_mean`, except that `X` may not be a Dask array.
-    tolerance : float, default 1e-10
+        As for `robust_mean`, except that `X` may not be a group-by or from Dask.
+    tolerance : float
         Stop at a step this small, relative to the median distance to the rows.
     max_iter : int
         After this many steps, warn and return the point reached.
-    tol : float, optional
-        An older name for `tolerance`.
 
     Returns
     -------
@@ -109,10 +107,10 @@ def geometric_median(
     >>> geometric_median([[0, 0], [2, 0], [0, 2], [2, 2], [1, 1], [900, 900]])
     array([1., 1.])
     """
-    tolerance, name = tolerance_or_tol(tolerance, tol)
-    tolerance = _DEFAULT_TOLERANCE if tolerance is None else number(tolerance, name, 0)
-    max_iter = integer(max_iter, "max_iter", 1)
-    table, kept = _finite_rows(X, axis, nan_policy)
+    tolerance, max_iter = number(tolerance, "tolerance", 0), integer(max_iter, "max_iter", 1)
+    if holds_resamples(X, axis):  # in one dimension the two medians are the same
+        return coordinate_median(X, axis, nan_policy=nan_policy)
+    table, kept = _finite_rows(X, axis_meant(axis), nan_policy)
     rows = _ScaledRows(table, kept)
     point = rows.scaled(_by_column(table, kept, _medians))
     for _ in range(max_iter):
@@ -127,8 +125,8 @@ def geometric_median(
 
 
 def _finite_rows(X: ArrayLike, axis: Axis, nan_policy: str) -> tuple[Table, np.ndarray]:
-    if is_dask(X):
-        raise TypeError("X is a Dask array; pass X.compute(), or use robust_mean")
+    if is_dask(X) or is_dask_frame(X):
+        raise TypeError("X is a Dask array or frame; pass X.compute(), or use robust_mean")
     table = as_table(X, axis)
     tolerated = tolerated_non_finite(table, nan_policy)
     rows, columns = table.non_finite()

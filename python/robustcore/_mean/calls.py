@@ -2,25 +2,28 @@
 
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from robustcore._input.reducers import FIRST_AXIS, axis_meant, holds_resamples
 from robustcore._input.table import Axis, NanPolicy
+from robustcore._mean.core import checked_options
 from robustcore._mean.fit import MeanFit
 from robustcore._mean.report import report
-from robustcore._mean.run import Run
+from robustcore._mean.run import default_mean, is_ready, run
 
 Method = Literal["auto", "filter", "que"]
 
 
 def robust_mean(
     X: ArrayLike,
-    axis: Axis = 0,
+    axis: Axis = FIRST_AXIS,
     *,
     eps: float | None = None,
     sigma: float | None = None,
     sample_weight: ArrayLike | None = None,
     reference: ArrayLike | None = None,
-    by: ArrayLike | None = None,
+    by: ArrayLike | str | None = None,
     cells: bool = False,
     keepdims: bool = False,
     method: Method = "auto",
@@ -34,8 +37,9 @@ def robust_mean(
     Parameters
     ----------
     X : array_like
-        Real numbers in any form that `numpy.mean` takes, in bfloat16, in a SciPy sparse array, a
-        memory map or a Dask array; or a pandas group-by, which stands for a frame and `by`.
+        Real numbers in any form that `numpy.mean` takes, in bfloat16 or float8, in a SciPy sparse
+        array or a memory map; a frame of pandas, Polars, Arrow or Dask, whose columns may hold
+        vectors; a Dask array; or a group-by, which stands for a frame and `by`.
     axis : int, tuple of int or None
         The axis that runs over rows. All other axes together are a row's columns.
     eps : float in [0, 0.5), optional
@@ -48,8 +52,9 @@ def robust_mean(
     reference : array_like, optional
         Five or more rows that you trust, laid out as `X` is; frames are matched by column name.
         They tell the data's own groups from foreign ones, and are not averaged in.
-    by : array_like, optional
-        A label for each row. The result has a row for each group, in the labels' sorted order.
+    by : array_like or str, optional
+        A label for each row, or the name of the frame's column that holds them. The result has a
+        row for each group, in the labels' sorted order.
     cells : bool
         Leave out missing and wild cells one by one, and then bad rows. It copies the table.
     keepdims : bool
@@ -69,9 +74,10 @@ def robust_mean(
 
     Returns
     -------
-    ndarray, scalar, pandas.Series or pandas.DataFrame
-        In the shape and dtype that `numpy.mean` gives; bfloat16 gives float32. A pandas frame
-        gives a Series, or with `by` or `keepdims` a frame.
+    ndarray, scalar, series or frame
+        In the shape and dtype that `numpy.mean` gives; bfloat16 and float8 give float32. A
+        group-by or a frame gives what its own ``mean`` would, except that an eager Polars frame
+        gives an array unless `by` names a column.
 
     See Also
     --------
@@ -85,8 +91,23 @@ def robust_mean(
     >>> X.mean(axis=0).round(), robust_mean(X).round()
     (array([8., 8., 8.]), array([5., 5., 5.]))
     """
-    run = Run(eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress)
-    return run.on(X, axis, sample_weight, reference, by, certify=False).mean
+    axis = axis_meant(axis)
+    if (
+        eps is sigma is sample_weight is reference is by is n_threads is None
+        and cells is keepdims is progress is False
+        and type(axis) is type(seed) is int
+        and (axis, seed, method, nan_policy) == (0, 0, "auto", "omit")
+        and is_ready(X)
+    ):
+        return default_mean(X)
+    options = checked_options(
+        eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress
+    )
+    if holds_resamples(X, axis):
+        return np.apply_along_axis(
+            lambda sample: run(sample, 0, sample_weight, reference, by, options).mean, -1, X
+        )
+    return run(X, axis, sample_weight, reference, by, options).mean
 
 
 def fit_mean(
@@ -97,7 +118,7 @@ def fit_mean(
     sigma: float | None = None,
     sample_weight: ArrayLike | None = None,
     reference: ArrayLike | None = None,
-    by: ArrayLike | None = None,
+    by: ArrayLike | str | None = None,
     cells: bool = False,
     keepdims: bool = False,
     method: Method = "auto",
@@ -130,5 +151,7 @@ def fit_mean(
     >>> bool(fit.outliers[:200].all()), fit.error_bound(eps=0.1) < 0.5
     (True, True)
     """
-    run = Run(eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress)
-    return report(run.on(X, axis, sample_weight, reference, by, certify=True), run)
+    options = checked_options(
+        eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress, certify=True
+    )
+    return report(run(X, axis, sample_weight, reference, by, options), options)

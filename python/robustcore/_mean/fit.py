@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robustcore._common.checks import Floats, number
+from robustcore._input.arrays import real_array
 from robustcore._input.table import Axis
 from robustcore._scores.scoring import Scoring, score_new_rows
 from robustcore._stored import Frozen
@@ -252,7 +253,7 @@ class MeanFit(Frozen):
     def __repr__(self) -> str:
         mean = f"one for each of {len(self.mean)} groups" if self.groups is not None else ""
         shown: dict = {"precision": 4, "threshold": 6, "max_line_width": 200}
-        mean = mean or np.array2string(np.ravel(self.mean), **shown)
+        mean = mean or np.array2string(real_array(self.mean, "mean").ravel(), **shown)
         lines = [
             f"mean: {mean}",
             f"outliers: {np.count_nonzero(self.outliers)} of {len(self.weights)} rows "

@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._input.libraries import is_sparse
-from robustcore._input.table import as_input
+from robustcore._common.threads import threads_for
+from robustcore._input.libraries import is_dask, is_sparse
+from robustcore._input.table import as_input, core_dtype
+from robustcore._mean.core import Options
 from robustcore._mean.fit import MeanFit, Step
-from robustcore._mean.run import Found, Run
+from robustcore._mean.run import Found
 from robustcore._scores.scoring import Scoring
 
 # In a smaller group, a row draws the mean so far toward itself that its offset looks short.
 _SMALL_GROUP = 20
 
 
-def report(found: Found, run: Run) -> MeanFit:
-    fields, table, groups = found.fields, found.table, found.groups
+def report(found: Found, options: Options) -> MeanFit:
+    fields, table, groups = found.fields, found.given.table, found.given.groups
     steps, doubts = (
         tuple(
             Step(reason, rows, weight, distance, confidence, table.user_columns(columns))
@@ -24,7 +26,7 @@ def report(found: Found, run: Run) -> MeanFit:
         for key in ("steps", "doubts")
     )
     weights = None if found.weights is None else found.weights / found.weights.mean()
-    left_out = fields.get("cells", np.zeros((table.n, table.d), bool) if run.cells else None)
+    left_out = fields.get("cells", np.zeros((table.n, table.d), bool) if options.cells else None)
     scoring = Scoring(
         _scored_table(found, left_out),
         found.axis,
@@ -32,9 +34,9 @@ def report(found: Found, run: Run) -> MeanFit:
         # Each group has steps of its own, which say nothing about another's rows.
         [step.rows for step in steps if groups is None],
         weights,
-        run.seed,
-        run.threads(table),
-        holes=run.cells and groups is None,
+        options.seed,
+        threads_for(table.n * table.d, options.n_threads),
+        holes=options.cells and groups is None,
         mended=_mended_rows(found, left_out),
     )
     scoring.labels = names = None if table.labels is None else tuple(table.labels)
@@ -53,31 +55,35 @@ def report(found: Found, run: Run) -> MeanFit:
         groups=None if groups is None else groups.of_rows,
         scoring=scoring,
     )
-    object.__setattr__(fit, "_input", (found.X, found.axis))
+    object.__setattr__(fit, "_input", (found.given.X, found.axis))
     return fit
 
 
 def _mended_rows(found: Found, left_out: np.ndarray | None) -> np.ndarray | None:
     """The rows that `_scored_table` makes more central than they are."""
     masks = [] if left_out is None else [left_out.any(axis=1)]
-    if found.groups is not None:
-        places = found.groups.of_rows + 1
+    if found.given.groups is not None:
+        places = found.given.groups.of_rows + 1
         masks.append(np.bincount(places)[places] < _SMALL_GROUP)
     return np.any(masks, axis=0) if masks else None
 
 
 def _scored_table(found: Found, left_out: np.ndarray | None) -> Any:
     """The table with the mean in the cells that were left out, less each row's group's mean."""
-    table, groups = found.table, found.groups
-    if is_sparse(found.X):
-        return found.X if found.X.ndim > 1 else table.cells
+    table, groups = found.given.table, found.given.groups
+    if is_sparse(found.given.X):
+        return found.given.X if found.given.X.ndim > 1 else table.cells
     if left_out is None and groups is None:
-        return found.X
-    rows = table.matrix()
-    means = np.nan_to_num(found.fields["mean"]).reshape(-1, table.d).astype(rows.dtype)
+        return found.given.X
+    on_workers = is_dask(found.given.X)
+    rows = found.given.rows.matrix if on_workers else table.matrix()
+    means = np.nan_to_num(found.fields["mean"]).reshape(-1, table.d).astype(core_dtype(rows.dtype))
     if groups is None:
         return as_input(np.where(left_out, means, rows), table, found.axis)  # type: ignore[arg-type]
-    offsets = np.vstack([means, np.full_like(means[0], np.nan)])[groups.of_rows]
+    means = np.vstack([means, np.full_like(means[0], np.nan)])
+    if on_workers:
+        return as_input(found.given.rows.less(means, groups.of_rows), table, found.axis)
+    offsets = means[groups.of_rows]
     with np.errstate(over="ignore"):
         np.subtract(rows, offsets, out=offsets)
     if left_out is not None:

@@ -1,21 +1,21 @@
-"""One call of the core: its options checked, its input laid out, and its warnings given."""
+"""One mean from end to end: its input read, the core called, and its warnings given."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from robustcore import _robustcore
-from robustcore._common.checks import Floats, choice, flag, integer, number
-from robustcore._common.threads import thread_count
+from robustcore._common.checks import Floats, refuse_together
+from robustcore._common.threads import threads_for
 from robustcore._common.warn import warn
 from robustcore._input import sparse
-from robustcore._input.chunks import Chunks, StreamedChunks
+from robustcore._input.chunks import Chunks
+from robustcore._input.door import Input, read
 from robustcore._input.evidence import require_aligned, sample_weights, trusted_rows
-from robustcore._input.groups import Groups, from_groupby, from_labels, is_groupby
-from robustcore._input.libraries import is_dask, is_sparse
+from robustcore._input.groupbys import Opener, from_polars_query, opener_for
+from robustcore._input.groups import Groups
 from robustcore._input.table import (
     Axis,
     Table,
@@ -25,12 +25,13 @@ from robustcore._input.table import (
     row_axes,
     warn_non_finite,
 )
+from robustcore._mean import core
 
 _ADVICE = "; cells=True leaves out the cells alone"
 # Past this share of the rows, dropping them for a few cells each is worth a second thought.
 _MANY_ROWS = 0.05
-# Below this many cells threads cannot help, and counting the cores would be a cost of its own.
-_FEW_CELLS = 1 << 10
+_DEFAULTS = core.Options()
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 @dataclass(slots=True)
@@ -39,124 +40,108 @@ class Found:
 
     mean: Any
     fields: dict[str, Any]
-    X: Any
+    given: Input
     axis: Axis
-    table: Table
     weights: Floats | None
-    groups: Groups | None
 
 
-class Run:
-    """The options of `robust_mean` that do not depend on the table."""
-
-    def __init__(
-        self,
-        eps: float | None,
-        sigma: float | None,
-        cells: bool,
-        keepdims: bool,
-        method: str,
-        nan_policy: str,
-        seed: int,
-        n_threads: int | None,
-        progress: bool,
-    ) -> None:
-        self.eps = None if eps is None else number(eps, "eps", 0, 0.5, "[)")
-        self.sigma = None if sigma is None else number(sigma, "sigma", 0, ends="()")
-        self.cells, self.keepdims = flag(cells, "cells"), flag(keepdims, "keepdims")
-        self.method = choice(method, "method", ("auto", "filter", "que"))
-        if method != "auto" and eps is sigma is None:
-            raise ValueError(
-                f"method={method!r} needs eps, sigma or both; method='auto' needs neither"
-            )
-        self.omit = choice(nan_policy, "nan_policy", ("omit", "raise")) == "omit"
-        self.seed = integer(seed, "seed", 0, 2**64 - 1)
-        self.n_threads = None if n_threads is None else thread_count(n_threads)
-        self.progress = progress
-
-    def on(
-        self, X: Any, axis: Axis, sample_weight: Any, reference: Any, by: Any, certify: bool
-    ) -> Found:
-        groups = None
-        if type(X) is not np.ndarray and is_groupby(X):
-            _refuse(by is not None, "by", "a group-by as X")
-            _refuse(row_axes(axis, 2) != (0,), f"axis={axis}", "a group-by as X")
-            X, groups = from_groupby(X)
-        grouped = by is not None or groups is not None
-        if grouped:
-            _refuse(reference is not None, "reference", "by or a group-by")
-            _refuse(self.keepdims, "keepdims=True", "by or a group-by")
-        if self.method != "auto":
-            _refuse(sample_weight is not None, "sample_weight", f"method={self.method!r}")
-            _refuse(reference is not None, "reference", f"method={self.method!r}")
-        if type(X) is not np.ndarray:
-            require_aligned(sample_weight, X, axis, "sample_weight")
-            require_aligned(by, X, axis, "by")
-
-        table, rows = self._rows(X, axis, grouped)
-        weights = None if sample_weight is None else sample_weights(sample_weight, table)
-        trusted = None if reference is None else trusted_rows(reference, table, axis, self.cells)
-        groups = groups if by is None else from_labels(by, table)
-        arguments = (
-            *(rows, self.method, self.eps, self.sigma, self.seed, certify, self.omit, self.cells),
-            weights,
-            trusted,
-            None if groups is None else (groups.of_rows, len(groups.labels)),
-            self.threads(table),
-        )
-        if self.progress:
-            with _progress_bar(table.n * table.d) as report:
-                non_finite, fields = _robustcore.fit_mean(*arguments, report)
-        else:
-            non_finite, fields = _robustcore.fit_mean(*arguments, None)
-
-        if fields is None or (non_finite and not self.omit):
-            raise _refusal(table, rows, weights, self.omit)
-        if non_finite:
-            many = non_finite > _MANY_ROWS * table.n and type(rows) is np.ndarray
-            warn_non_finite(non_finite, table.n, _ADVICE if many else "")
-        if fields.pop("reference_disagrees", False):
-            warn("reference disagrees with X as a whole: check that both come from the same source")
-        if self.cells or grouped:
-            _warn_of_missing_means(fields["mean"], table, groups, self.cells)
-        if groups is not None:
-            mean = groups.result(fields["mean"], table, X)
-        else:
-            mean = table.result(fields["mean"])
-            mean = _with_row_axes(mean, table, axis) if self.keepdims else mean
-        return Found(mean, fields, X, axis, table, weights, groups)
-
-    def threads(self, table: Table) -> int:
-        return self.n_threads or (1 if table.n * table.d < _FEW_CELLS else thread_count(None))
-
-    def _rows(self, X: Any, axis: Axis, grouped: bool) -> tuple[Table, Any]:
-        """The table, and the form in which the core reads it."""
-        if type(X) is not np.ndarray:
-            if is_dask(X):
-                from robustcore._input.dask import DaskChunks
-
-                _refuse(self.cells, "cells=True", "a Dask array; pass X.compute()")
-                _refuse(grouped, "by", "a Dask array; pass X.compute()")
-                chunks = DaskChunks(X, axis, self.n_threads or 1)
-                return chunks.table, chunks
-            if is_sparse(X) and X.ndim > 1:
-                _refuse(self.cells, "cells=True", "sparse X; pass X.toarray()")
-                table = sparse.sparse_table(X, axis)
-                return table, sparse.core_rows(table)
-            # One sparse column is no larger, when dense, than its rows' weights.
-            X = X.toarray() if is_sparse(X) else X
-        table = as_table(X, axis, packed=True)
-        if self.cells or grouped:
-            return table, table.view()
-        table = table.flattest()
-        if table.must_stream():
-            return table, StreamedChunks(table, self.threads(table))
-        return table, table.view()
+def is_ready(X: Any) -> TypeGuard[np.ndarray]:
+    """Whether the core can read `X` as it is, and its mean needs no shaping."""
+    return (
+        type(X) is np.ndarray
+        and (X.dtype is _DOUBLE or X.dtype is _SINGLE)
+        and 0 < X.ndim < 3
+        and X.size > 0
+        and X.flags.aligned
+    )
 
 
-def _refuse(clash: bool, one: str, other: str) -> None:
-    if clash:
-        raise ValueError(f"{one} does not work with {other}")
+def default_mean(X: np.ndarray) -> Any:
+    """`run` for an array that `is_ready` and no options. A loop of small calls pays for little."""
+    rows = X if X.ndim == 2 else X[:, None]
+    non_finite, fields = answer = core.call(rows, _DEFAULTS, threads_for(X.size, None))
+    if non_finite or fields is None or len(fields) > 1:
+        return _finished(answer, Input(X, as_table(X), rows), 0, None, _DEFAULTS).mean
+    mean = fields["mean"] if X.dtype is _DOUBLE else fields["mean"].astype(_SINGLE)
+    return mean if X.ndim == 2 else mean[0]
+
+
+def run(
+    X: Any, axis: Axis, sample_weight: Any, reference: Any, by: Any, options: core.Options
+) -> Found:
+    opener = None if type(X) is np.ndarray else opener_for(X)
+    _refuse_clashes(opener, axis, sample_weight is not None, reference is not None, by, options)
+    given = read(X, axis, by, opener, options.cells, options.n_threads)
+    table, weights, trusted = given.table, None, None
+    if sample_weight is not None:
+        require_aligned(sample_weight, given.X, axis, "sample_weight")
+        weights = sample_weights(sample_weight, table)
+    if reference is not None:
+        trusted = trusted_rows(reference, table, axis, options.cells)
+    if options.progress:
+        with _progress_bar(table.n * table.d) as show:
+            answer = _answer(given, options, weights, trusted, show)
+    else:
+        answer = _answer(given, options, weights, trusted, None)
+    return _finished(answer, given, axis, weights, options)
+
+
+def _refuse_clashes(
+    opener: Opener | None, axis: Axis, weighted: bool, trusted: bool, by: Any, options: core.Options
+) -> None:
+    if opener is not None:
+        refuse_together(by is not None, "by", "a group-by as X")
+        refuse_together(row_axes(axis, 2) != (0,), f"axis={axis}", "a group-by as X")
+    if opener is from_polars_query:
+        query = "a lazy, filtered or windowed group-by, which does not say where its rows stood"
+        advice = "; group a collected frame by plain keys"
+        refuse_together(options.certify, "fit_mean", query + advice)
+        refuse_together(weighted, "sample_weight", query + advice)
+    if opener is not None or by is not None:
+        refuse_together(trusted, "reference", "by or a group-by")
+        refuse_together(options.keepdims, "keepdims=True", "by or a group-by")
+    if options.method != "auto":
+        refuse_together(weighted, "sample_weight", f"method={options.method!r}")
+        refuse_together(trusted, "reference", f"method={options.method!r}")
+
+
+def _answer(
+    given: Input,
+    options: core.Options,
+    weights: Floats | None,
+    trusted: Floats | None,
+    show: Callable[[int], None] | None,
+) -> core.Answer:
+    table, rows, groups = given.table, given.rows, given.groups
+    if groups is not None and isinstance(rows, Chunks):
+        from robustcore._mean.on_workers import fit_groups
+
+        return fit_groups(given.rows, options, weights, groups, show)
+    threads = threads_for(table.n * table.d, options.n_threads)
+    numbered = None if groups is None else (groups.of_rows, len(groups))
+    return core.call(rows, options, threads, weights, trusted, numbered, show)
+
+
+def _finished(
+    answer: core.Answer, given: Input, axis: Axis, weights: Floats | None, options: core.Options
+) -> Found:
+    """The core's answer as an error, or as warnings and a mean in the caller's shape and type."""
+    (non_finite, fields), table, groups = answer, given.table, given.groups
+    if fields is None or (non_finite and not options.omit):
+        raise _refusal(table, given.rows, weights, options.omit)
+    if non_finite:
+        many = non_finite > _MANY_ROWS * table.n and type(given.rows) is np.ndarray
+        warn_non_finite(non_finite, table.n, _ADVICE if many else "")
+    if fields.pop("reference_disagrees", False):
+        warn("reference disagrees with X as a whole: check that both come from the same source")
+    if options.cells or groups is not None:
+        _warn_of_missing_means(fields["mean"], table, groups, options.cells)
+    if groups is not None:
+        mean = groups.result(fields["mean"], table)
+    else:
+        kept_axes = row_axes(axis, table.cells.ndim) if options.keepdims else None
+        mean = table.result(fields["mean"], kept_axes)
+    return Found(mean, fields, given, axis, weights)
 
 
 def _refusal(table: Table, rows: Any, weights: Floats | None, omit: bool) -> ValueError:
@@ -168,28 +153,21 @@ def _refusal(table: Table, rows: Any, weights: Floats | None, omit: bool) -> Val
 
 def _warn_of_missing_means(means: Floats, table: Table, groups: Groups | None, cells: bool) -> None:
     missing = np.isnan(means).reshape(-1, table.d)
-    if groups is not None:
+    if groups is not None and missing.any():
         # A category without rows has no mean in pandas either.
-        missing &= np.bincount(groups.of_rows + 1, minlength=len(missing) + 1)[1:, None] > 0
+        missing &= groups.sizes()[:, None] > 0
     if not missing.any():
         return
     where = ""
     if groups is not None:
         spoilt = missing.any(axis=1)
-        first = groups.labels[spoilt.argmax()]
+        first = groups.label(int(spoilt.argmax()))
         where = f" in {np.count_nonzero(spoilt)} of {len(missing)} groups (first in {first})"
     if cells:
         columns = column_list(table, np.flatnonzero(missing.any(axis=0)))
         warn(f"the mean is NaN{where} for columns with no value: {columns}")
     else:
         warn(f"the mean is NaN{where}: no weight, or half of it in rows that hold NaN{_ADVICE}")
-
-
-def _with_row_axes(mean: Any, table: Table, axis: Axis) -> Any:
-    axes = row_axes(axis, table.cells.ndim)
-    if table.gives_series:
-        return mean.to_frame().T if axes == (0,) else mean.to_frame()
-    return np.expand_dims(mean, axes)
 
 
 @contextmanager

@@ -37,19 +37,14 @@ class WorstCase(Stored):
     parameters : dict
         ``group(X, eps, **parameters)`` gives `corrupted` and `outliers` again.
     corrupted, outliers : ndarray
-        As `group` returns them. `mask` is an older name for `outliers`.
+        As `group` returns them.
     """
 
     bias: float
     relative_bias: float
     parameters: Parameters
     corrupted: NDArray[np.floating] = field(repr=False)
-    mask: NDArray[np.bool_] = field(repr=False)
-
-    @property
-    def outliers(self) -> NDArray[np.bool_]:
-        """A mask of the rows that were replaced."""
-        return self.mask
+    outliers: NDArray[np.bool_] = field(repr=False)
 
 
 def worst_case(

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robustcore._common.checks import Floats, integer, number
-from robustcore._common.names import tolerance_or_tol
 from robustcore._common.progress import counted
 from robustcore._input.arrays import finite_array
 from robustcore._stored import Stored
@@ -59,7 +58,6 @@ def solve_game(
     *,
     tolerance: float | None = None,
     max_rounds: int = 100_000,
-    tol: float | None = None,
 ) -> GameSolution:
     """Find near-optimal strategies for a two-player zero-sum game.
 
@@ -74,8 +72,6 @@ def solve_game(
         The duality gap to stop at, in the payoffs' units. By default 1e-4 of their range.
     max_rounds : int
         The most rounds to play. Each costs a few products of `payoffs` with a vector.
-    tol : float, optional
-        An older name for `tolerance`.
 
     Returns
     -------
@@ -91,9 +87,8 @@ def solve_game(
     max_rounds = integer(max_rounds, "max_rounds", 1)
     low, high = float(matrix.min()) / 2, float(matrix.max()) / 2  # halved, so as not to overflow
     middle, half_range = high + low, high - low
-    given, name = tolerance_or_tol(tolerance, tol)
     default = 2 * DEFAULT_TOLERANCE * half_range
-    tolerance = default if given is None else number(given, name, 0, ends="()")
+    tolerance = default if tolerance is None else number(tolerance, "tolerance", 0, ends="()")
     game = (matrix - middle) / (half_range or 1.0)
 
     lower, upper, rounds, converged = -np.inf, np.inf, 0, False

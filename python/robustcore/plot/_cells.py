@@ -7,7 +7,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from robustcore._input.table import Axis, arrange
-from robustcore.plot._fitted import Fit, checked
+from robustcore._mean import MeanFit
+from robustcore.plot._fitted import checked
 from robustcore.plot._style import BLUE, RED, axes, literal
 
 # About the pixels of a panel. Beyond, a pixel's shade is the share of its cells.
@@ -19,7 +20,7 @@ _FAINTEST = 0.25
 _LEGEND_POINTS = 20
 
 
-def cells(fit: Fit, axis: Axis = 0, *, ax: Axes | None = None) -> Axes:
+def cells(fit: MeanFit, axis: Axis = 0, *, ax: Axes | None = None) -> Axes:
     """A map of the table, with the cells that were left out and the rows that were removed.
 
     Parameters
@@ -43,7 +44,7 @@ def cells(fit: Fit, axis: Axis = 0, *, ax: Axes | None = None) -> Axes:
     '11 of 800 cells were left out'
     """
     found = checked(fit)
-    if found.cells is None:
+    if found.cells is None or found.cell_counts is None:
         raise ValueError("fit left out no single cells; make it with cells=True")
     left_out = arrange(found.cells, found._input[1] if found._input else axis).view()
     n, d = left_out.shape

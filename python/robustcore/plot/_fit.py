@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from robustcore._common.checks import Floats, integer
 from robustcore._input.table import Axis
+from robustcore._mean import MeanFit
 from robustcore.linalg import top_eigenpairs
-from robustcore.plot._fitted import Fit, FittedRows
+from robustcore.plot._fitted import FittedRows
 from robustcore.plot._style import AMBER, BLUE, RED, axes, legend, log_scale, new_axes
 from robustcore.plot._telling import telling_view
 
@@ -21,7 +22,7 @@ _LINEAR_REACH = 100
 
 
 def mean_fit(
-    fit: Fit,
+    fit: MeanFit,
     X: ArrayLike | None = None,
     axis: Axis = 0,
     *,
@@ -63,7 +64,7 @@ def mean_fit(
 
 
 def projection(
-    fit: Fit, X: ArrayLike | None = None, axis: Axis = 0, *, ax: Axes | None = None
+    fit: MeanFit, X: ArrayLike | None = None, axis: Axis = 0, *, ax: Axes | None = None
 ) -> Axes:
     """The rows, along the two directions in which the removed ones stand out most.
 
@@ -90,7 +91,7 @@ def projection(
 
 
 def spectrum(
-    fit: Fit, X: ArrayLike | None = None, axis: Axis = 0, *, k: int = 20, ax: Axes | None = None
+    fit: MeanFit, X: ArrayLike | None = None, axis: Axis = 0, *, k: int = 20, ax: Axes | None = None
 ) -> Axes:
     """The covariance's largest eigenvalues, of all finite rows and under the fit's weights.
 

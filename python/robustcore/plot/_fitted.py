@@ -1,13 +1,16 @@
-"""A fit together with its table. `MeanFit.plot` imports the plots, so they do not import it."""
+"""A fit together with its table."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from robustcore._common.checks import Floats
-from robustcore._input.libraries import is_dask, is_sparse
+from robustcore._input import dask_frames
+from robustcore._input.arrays import real_array
+from robustcore._input.libraries import is_dask, is_dask_frame, is_sparse
 from robustcore._input.sparse import sparse_table
 from robustcore._input.table import Axis, Table, arrange, as_table
+from robustcore._mean import MeanFit
 
 # More points only blacken the picture.
 _MOST_ROWS = 4000
@@ -16,14 +19,8 @@ _MOST_CELLS = 1 << 24
 _MEAN_TOLERANCE = 1e-4
 
 
-class Fit(Protocol):
-    """A `robustcore.MeanFit`."""
-
-    def error_bound(self, eps: float, sigma: float | None = None) -> float: ...
-
-
-def checked(fit: Fit) -> Any:
-    if not hasattr(fit, "doubts"):
+def checked(fit: MeanFit) -> MeanFit:
+    if not isinstance(fit, MeanFit):
         raise TypeError(f"fit must be the result of fit_mean, not {type(fit).__name__}")
     return fit
 
@@ -38,9 +35,11 @@ class FittedRows:
             if fit._input is None:
                 raise ValueError("a pickled or copied fit does not hold its table; pass it as X")
             X, axis = fit._input
+        X = dask_frames.as_array(X)[0] if is_dask_frame(X) else X
         self.fit, self.table = fit, _table(X, axis)
         self.given = np.ones(len(fit.weights)) if fit.sample_weight is None else fit.sample_weight
-        self.weights, self.mean = fit.weights * self.given, np.nan_to_num(np.ravel(fit.mean))
+        self.weights = fit.weights * self.given
+        self.mean = np.nan_to_num(real_array(fit.mean, "mean").ravel())
         shape, fitted = (self.table.n, self.table.d), (len(fit.weights), len(self.mean))
         if shape != fitted:
             raise ValueError(f"X has {shape} rows and columns, but the fit was of {fitted}")

@@ -3,6 +3,7 @@
 import numpy as np
 
 from robustcore._common.checks import Floats
+from robustcore._common.scale import robust_scale
 from robustcore.linalg import top_eigenpairs
 
 _WHITENED_AXES = 16
@@ -43,10 +44,7 @@ def telling_view(rows: Floats, suspect: np.ndarray, groups: list[np.ndarray]) ->
 
 
 def _standardised(rows: Floats, kept: np.ndarray) -> Floats:
-    with np.errstate(over="ignore"):
-        gaps = rows - np.median(rows[kept], axis=0)
-        reach = np.abs(gaps[kept]).max(axis=0)
-        Z = np.clip(gaps / np.where(reach > 0, reach, reach.max() or 1), -_FARTHEST, _FARTHEST)
+    Z = robust_scale(rows[kept]).standardised(rows, _FARTHEST)
     spreads = Z[kept].std(axis=0)
     # A column that is nearly always constant must not turn one rare value into a huge one.
     typical = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
