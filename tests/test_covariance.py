@@ -104,7 +104,7 @@ def test_a_table_that_is_made_of_groups_keeps_them():
 def test_a_reference_keeps_the_tables_own_group_and_no_other(d, shift, monkeypatch):
     # The mean keeps every row here, so that only the covariance's own search is judged.
     lenient = SimpleNamespace(outliers=np.zeros(1000, dtype=bool))
-    monkeypatch.setattr("robustcore._covariance.estimate.fit_mean", lambda *_, **__: lenient)
+    monkeypatch.setattr("robustcore._covariance.support.fit_mean", lambda *_, **__: lenient)
     X, reference = gaussian(1000, d), gaussian(30, d, 1)
     X[:200, 0] += shift
     reference[:6, 0] += shift

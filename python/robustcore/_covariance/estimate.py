@@ -13,7 +13,6 @@ from robustcore._common.threads import thread_count
 from robustcore._covariance.model import Model, full_model, low_rank_model
 from robustcore._input.evidence import trusted_rows
 from robustcore._input.table import Table, as_table
-from robustcore._mean import fit_mean
 from robustcore._scores.scoring import matched_columns
 from robustcore._stored import Frozen
 
@@ -120,7 +119,9 @@ def fit_covariance(
     share = number(support_fraction, "support_fraction", 0.5, 1)
     assume_centered, threads = flag(assume_centered, "assume_centered"), thread_count(n_threads)
     vouched = None if reference is None else trusted_rows(reference, table, 0, holes=False)
-    support, factor = _support(rows, vouched, share, seed, threads)
+    from robustcore._covariance.support import find_support
+
+    support, factor = find_support(rows, vouched, share, seed, threads)
 
     kept = rows[support]
     with np.errstate(over="ignore", invalid="ignore"):
@@ -137,26 +138,6 @@ def fit_covariance(
     return CovarianceFit(
         location, support, distances, components, variances, shrinkage, model, labels
     )
-
-
-def _support(
-    rows: Floats, reference: Floats | None, share: float, seed: int, threads: int
-) -> tuple[NDArray[np.bool_], float]:
-    """The rows to keep, and the factor that undoes the narrowing of their covariance."""
-    from robustcore._covariance.support import find_support
-
-    trusted = ~fit_mean(rows, reference=reference, seed=seed, n_threads=threads).outliers
-    support = np.asarray(np.isfinite(rows).all(axis=1))
-    if (n := int(support.sum())) < 2:
-        raise ValueError("a covariance needs 2 finite rows, but X has only 1 sample")
-    # The reference takes part in the search, and is then dropped.
-    searched = np.r_[rows[support], rows[:0] if reference is None else reference]
-    vouched = np.arange(len(searched)) >= n
-    fewest = max(math.ceil(share * n), 2) + len(searched) - n
-    trusted = np.r_[trusted[support], vouched[n:]]
-    kept, factor = find_support(searched, trusted, vouched, fewest, seed, threads)
-    support[support.copy()] = kept[:n]
-    return support, factor
 
 
 def _matrix(X: Any) -> tuple[Table, Floats]:

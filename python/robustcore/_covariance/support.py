@@ -1,5 +1,6 @@
 """Which rows the covariance is taken from."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from scipy import special
 from robustcore._common.checks import Floats
 from robustcore._covariance.groups import Mask, hidden_group
 from robustcore._covariance.model import LEAST_VARIANCE, ROWS_PER_COLUMN
+from robustcore._mean import fit_mean
 from robustcore.linalg import covariance, top_eigenpairs
 
 # Wider tables are filtered in this many leading axes at most, and one for so many rows.
@@ -42,6 +44,24 @@ class Support(NamedTuple):
 
 
 def find_support(
+    rows: Floats, reference: Floats | None, share: float | None, seed: int, threads: int
+) -> Support:
+    """The rows to keep, which are at least `share` of the finite ones."""
+    trusted = ~fit_mean(rows, reference=reference, seed=seed, n_threads=threads).outliers
+    support = np.asarray(np.isfinite(rows).all(axis=1))
+    if (n := int(support.sum())) < 2:
+        raise ValueError("a covariance needs 2 finite rows, but X has only 1 sample")
+    # The reference takes part in the search, and is then dropped.
+    searched = np.r_[rows[support], rows[:0] if reference is None else reference]
+    vouched = np.arange(len(searched)) >= n
+    fewest = max(math.ceil((share or 0.5) * n), 2) + len(searched) - n
+    trusted = np.r_[trusted[support], vouched[n:]]
+    kept, factor = _search(searched.astype(np.float64), trusted, vouched, fewest, seed, threads)
+    support[support.copy()] = kept[:n]
+    return Support(support, factor)
+
+
+def _search(
     X: Floats, trusted: Mask, vouched: Mask, fewest: int, seed: int, threads: int
 ) -> Support:
     """At least `fewest` of the finite rows `X`.

@@ -1,6 +1,7 @@
 """From scikit-learn's conventions to the options of the core."""
 
 import numbers
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,6 +32,11 @@ def threads_from(n_jobs: int | None) -> int | None:
     if integer(n_jobs, "n_jobs", -(2**31)) == 0:
         raise ValueError("n_jobs must not be 0; pass 1 for one thread, or -1 for all")
     return n_jobs if n_jobs > 0 else max(thread_count(None) + 1 + n_jobs, 1)
+
+
+def wrapped_has(method: str) -> Callable[[Any], bool]:
+    """For `available_if`: whether a meta-estimator's own estimator has the method."""
+    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
 def checked_rows(estimator: Any, X: Any, *, reset: bool) -> Any:

@@ -1,6 +1,5 @@
 """SEVER (Diakonikolas, Kamath, Kane, Li, Steinhardt and Stewart 2019)."""
 
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -16,15 +15,11 @@ from robustcore._common.checks import Floats, integer, number
 from robustcore._stored import Stored
 from robustcore.linalg import top_eigenpairs
 from robustcore.sklearn._gradients import slopes_for
-from robustcore.sklearn._options import threads_from
+from robustcore.sklearn._options import threads_from, wrapped_has
 
 # Clean rows go with the bad ones, so this many times `eps` is removed in all.
 _BUDGET = 1.5
 _FLOATS = [np.float64, np.float32]
-
-
-def _wrapped_has(method: str) -> Callable[[Any], bool]:
-    return lambda self: hasattr(getattr(self, "estimator_", self.estimator), method)
 
 
 class Sever(Stored, MetaEstimatorMixin, BaseEstimator):
@@ -109,17 +104,17 @@ class Sever(Stored, MetaEstimatorMixin, BaseEstimator):
         """The predictions of `estimator_`."""
         return self._call("predict", X)
 
-    @available_if(_wrapped_has("decision_function"))
+    @available_if(wrapped_has("decision_function"))
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The decision function of `estimator_`."""
         return self._call("decision_function", X)
 
-    @available_if(_wrapped_has("predict_proba"))
+    @available_if(wrapped_has("predict_proba"))
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """The class probabilities of `estimator_`."""
         return self._call("predict_proba", X)
 
-    @available_if(_wrapped_has("predict_log_proba"))
+    @available_if(wrapped_has("predict_log_proba"))
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithms of the class probabilities of `estimator_`."""
         return self._call("predict_log_proba", X)
