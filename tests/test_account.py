@@ -39,6 +39,12 @@ def test_a_column_that_the_step_does_not_name_is_found_and_given_enough_digits()
     assert account.of_row(20, step) == "latitude is 52.5301"
 
 
+def test_rows_that_were_kept_are_compared_with_the_others():
+    account, step = told([[200, 52.5205], [210, 52.5206]])
+    account.outliers[:] = False
+    assert account.details(step) == ["height is 200 or 210, where the other rows have 150 to 190"]
+
+
 def test_copies_gaps_and_unknown_reasons():
     account, step = told([[0, 0]] * 3, "tight")
     assert account.details(step)[0] == "they are all zero"

@@ -170,7 +170,9 @@ def test_the_decimal_mark_can_be_stated(output):
         assert output("mean", "t.csv", "--json", "--decimal", mark)["mean"]["a"] == mean
 
 
-@pytest.mark.parametrize(("cell", "options"), [("", []), ("N/A", []), ("x", ["--lenient"])])
+@pytest.mark.parametrize(
+    ("cell", "options"), [("", []), ("N/A", []), ("#DIV/0!", []), ("x", ["--lenient"])]
+)
 def test_a_missing_cell_costs_its_row(output, cell, options):
     report = output("mean", saved(with_line(2, f"s,1,{cell},3")), "--json", *options)
     step = {key: report["steps"][0][key] for key in ("reason", "rows", "weight", "distance")}

@@ -55,3 +55,12 @@ def test_a_column_that_holds_no_classes_is_refused(refusal, label, words):
     FRAME.to_parquet("t.parquet")
     assert words in refusal("labels", "t.parquet", "--label", label, "--clean", "c.csv")
     assert not Path("c.csv").exists()
+
+
+def test_an_archive_may_hold_the_labels_as_an_array(output, refusal):
+    np.savez("t.npz", X=X, y=NAMES[GIVEN], names=NAMES, pickled=FRAME["text"].to_numpy(object))
+    argv = ["t.npz", "--array", "X"]
+    report = output("labels", *argv, "--label", "y", "--json", "--clean", "c.parquet")
+    assert report["suspects"] == WRONG
+    assert pd.read_parquet("c.parquet")["y"].tolist() == FRAME["y"].drop(WRONG).tolist()
+    assert "'y' is another array" in refusal("mean", *argv, "--columns", "y")

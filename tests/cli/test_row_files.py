@@ -73,6 +73,18 @@ def test_parquet_keeps_every_column_type_and_order(output, small_batches):
     assert "a is 4000000" in removed["detail"][1].as_py()
 
 
+def test_rare_types_come_through(output):
+    columns = {"a": X[:, 0], "raw": [b"\xff"] * N, "wait": [datetime.timedelta(1, 5)] * N}
+    columns["tensor"] = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((N, 1, 2)))
+    if int(pa.__version__.split(".")[0]) >= 21:
+        columns["view"] = pa.array(TEXTS, pa.string_view())
+    pq.write_table(pa.table(columns), "t.parquet")
+    output("mean", "t.parquet", "--clean", "c.parquet", "--removed", "r.csv")
+    rows = pq.read_table("t.parquet").to_pylist()
+    assert pq.read_table("c.parquet").to_pylist() == [rows[i] for i in KEPT]
+    assert cells_of("r.csv")[1][1:4] == ["/w==", "1 day, 0:00:05", "[1.0, 1.0]"]
+
+
 def test_a_pandas_frame_comes_back(output):
     frame = pd.DataFrame(X, pd.Index(np.arange(N) ** 2, name="key"), list("abc"))
     frame["size"] = pd.Categorical(["lo", "hi"] * 30, ["lo", "mid", "hi"], ordered=True)
@@ -160,6 +172,12 @@ def test_json_lines_keep_their_spelling_and_nesting(output):
     output("mean", "t.jsonl", "--clean", "c.parquet")
     expected = [json.loads(lines[i]) | {"odd": "{}"} for i in KEPT]
     assert pq.read_table("c.parquet").to_pylist() == expected
+
+
+def test_a_word_for_no_value_leaves_a_json_column_numeric(output):
+    Path("t.jsonl").write_text("".join(json.dumps({"a": a}) + "\n" for a in [1, "NA", 2.5, 3]))
+    output("mean", "t.jsonl", "--clean", "c.parquet")
+    assert pq.read_table("c.parquet")["a"].to_pylist() == [1, 2.5, 3]
 
 
 def test_an_array_keeps_its_type(output, small_batches):

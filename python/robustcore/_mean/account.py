@@ -46,7 +46,7 @@ class Account:
     cells: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self._kept: dict[int, Summary] = {}
+        self._kept: dict[tuple[int, ...], Summary] = {}
 
     def plain_mean(self, group: int = 0) -> np.ndarray:
         """Of all finite cells, as `numpy.nanmean` would have it."""
@@ -76,9 +76,12 @@ class Account:
         own = summarise(self.X, step.rows, left_out=self.cells)
         if step.reason == "non-finite":
             return [f"no value in {self._counts(own.missing)}"]
-        kept = self._kept_beside(step.rows[0])
+        # Rows that were doubted are among the kept ones, and must not be compared with themselves.
+        stayed = step.rows[~self.outliers[step.rows]]
+        kept = self._kept_beside(step.rows[0], stayed)
+        others = "the other rows" if len(stayed) else "the kept rows"
         columns = self._telling(step, kept.excess(own.low, own.high))
-        told = [self._column(j, step.rows, kept) for j in columns[:_COLUMNS_TOLD]]
+        told = [self._column(j, step.rows, kept, others) for j in columns[:_COLUMNS_TOLD]]
         if len(columns) > _COLUMNS_TOLD:
             told.append(f"and {counted(len(columns) - _COLUMNS_TOLD, 'more column')}")
         if not told:
@@ -128,7 +131,7 @@ class Account:
         beyond = _largest(np.where(excess > _CLEARLY_BEYOND, excess, 0)).tolist()
         return list(dict.fromkeys(named + beyond))
 
-    def _column(self, j: int, rows: np.ndarray, kept: Summary) -> str:
+    def _column(self, j: int, rows: np.ndarray, kept: Summary, others: str) -> str:
         values = np.asarray(self.X[rows, j], np.float64)
         values = values[np.isfinite(values) & (self.cells is None or ~self.cells[rows, j])]
         low, high, name = kept.low[j], kept.high[j], self.names[j]
@@ -136,7 +139,7 @@ class Account:
             return f"{name} has no values to compare"
         below, above, digits = values[values < low], values[values > high], _digits(low, high)
         outside = len(below) + len(above)
-        usual = f"where the kept rows have {_span(low, high, digits)}"
+        usual = f"where {others} have {_span(low, high, digits)}"
         if (
             2 * outside > len(values)
             or kept.excess(values.min(), values.max())[j] > _CLEARLY_BEYOND
@@ -146,7 +149,7 @@ class Account:
         if values.min() == values.max():
             return f"{name} is {_number(values[0], digits)}, {usual}"
         own, theirs = (_number(mean, digits) for mean in (values.mean(), kept.mean[j]))
-        return f"{name} averages {own}, where the kept rows average {theirs}"
+        return f"{name} averages {own}, where {others} average {theirs}"
 
     def _counts(self, counts: np.ndarray) -> str:
         columns = _largest(counts)
@@ -154,14 +157,14 @@ class Account:
         named = [self.names[j] + ("" if alone else f" ({counts[j]})") for j in columns]
         return _some(named, _COLUMNS_TOLD)
 
-    def _kept_beside(self, i: int) -> Summary:
-        """Of the kept rows in the group of row `i`."""
-        group = 0 if self.groups is None else int(self.groups[i])
-        if group not in self._kept:
-            rows = self._members(group)
-            rows = rows[~self.outliers[rows]]
-            self._kept[group] = summarise(self.X, rows, self.sample_weight, self.cells)
-        return self._kept[group]
+    def _kept_beside(self, i: int, but: Any = ()) -> Summary:
+        """Of the kept rows in the group of row `i`, `but` for some."""
+        key = (0 if self.groups is None else int(self.groups[i]), *but)
+        if key not in self._kept:
+            rows = self._members(key[0])
+            rows = np.setdiff1d(rows[~self.outliers[rows]], but, assume_unique=True)
+            self._kept[key] = summarise(self.X, rows, self.sample_weight, self.cells)
+        return self._kept[key]
 
     def _members(self, group: int) -> np.ndarray:
         if self.groups is None:

@@ -11,7 +11,10 @@ from robustcore.cli._read.part import check_width
 #: Each row's line in the file, and its cells.
 Records = Iterator[tuple[int, list[str]]]
 
-_MISSING = r"[-+]?nan|na|#?n/a|<na>|null|none|[-?.\x{2013}\x{2014}]|\\n"
+_MISSING = (
+    r"[-+]?nan|na|#?n/a|<na>|null|none|[-?.\x{2013}\x{2014}]|\\n"
+    r"|#(div/0!|value!|ref!|num!|null!|name\?)"
+)
 # Digits with nothing but signs, currency, percent and marks around them, such as $1.50 or (12).
 _ORNATE = r"[-+(\p{Sc}\pZ]*\d+([.,'\pZ]\d{3}|,\d\d)*([.,]\d+)?[-%)\p{Sc}\pZ]*"
 _THOUSANDS = "'\u2019 \u00a0\u2009\u202f"

@@ -4,17 +4,20 @@ import argparse
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from robustcore.cli._read.arrow import pa
+from robustcore.cli._read.arrow import pa, pc
 from robustcore.cli._read.cells import Cells, Records
 from robustcore.cli._read.codes import Codes
 from robustcore.cli._read.text import TextPart
+from robustcore.cli._read.typed import typed
 
 # An escaped backslash, a pair of surrogates, or in the group a surrogate on its own.
 _ESCAPE = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+_LIST_OF_RECORDS = re.compile(r"\s*\[(.*\{|\s*$)")
 
 
 class JsonPart(TextPart):
@@ -27,10 +30,11 @@ class JsonPart(TextPart):
         cells = Cells(records, None, options.decimal, codes.words)
         super().__init__(path, cells, True, options.lenient, [])
         self._lines, self.dialect = lines, None
+        self._keys = self.header or []
 
     def lines(self, blanks: np.ndarray | None) -> Iterator[str]:
         """Each row's line, as it came unless it has `blanks`."""
-        keys = np.array(self.cells.raw_row(0), object)[self.columns[list(self.used)]]
+        keys = np.array(self._keys, object)[list(self.used)]
         for k, i in enumerate(self.rows):
             line = self._lines[self.cells.lines[i] - 1].strip()
             if blanks is not None and blanks[k].any():
@@ -42,7 +46,20 @@ class JsonPart(TextPart):
         values = (json.loads(_mended(line)) for line in self.lines(blanks))
         records = [value if isinstance(value, dict) else {"0": value} for value in values]
         keys = dict.fromkeys(key for record in records for key in record)
-        yield pa.table({key: _column([record.get(key) for record in records]) for key in keys})
+        used = {self._keys[j] for j in self.used}
+        columns = {key: [record.get(key) for record in records] for key in keys}
+        yield pa.table({key: self._column(key, c, key in used) for key, c in columns.items()})
+
+    def _column(self, key: str, values: list[Any], is_used: bool) -> pa.Array:
+        """Values that have no one type, or none that Parquet can store, become their JSON."""
+        with suppress(pa.ArrowException, OverflowError):
+            if "struct<>" not in str((column := pa.array(values)).type):
+                return column
+        if is_used:
+            # Numbers with a word such as "NA" among them.
+            numbers = typed(self.cells, self.rows, self.columns[self._keys.index(key)], is_used)
+            return pc.if_else([value is None for value in values], None, numbers)
+        return pa.array([v if isinstance(v, str | None) else json.dumps(v) for v in values])
 
 
 def _records(lines: list[str], skip: int, decimal: str | None) -> Records:
@@ -51,12 +68,12 @@ def _records(lines: list[str], skip: int, decimal: str | None) -> Records:
     decode = json.JSONDecoder(parse_float=number, parse_int=str).decode
     names: dict[str, None] = {}
     for line, text in enumerate(lines[skip:], skip + 1):
+        if _LIST_OF_RECORDS.match(text):
+            raise ValueError(f"line {line} holds a list of records; each needs a line of its own")
         try:
             cells = dict(_flat(decode(_mended(text)), "")) if text.strip() else {}
         except (json.JSONDecodeError, RecursionError) as error:
             raise ValueError(f"line {line} is not JSON ({getattr(error, 'msg', error)})") from error
-        if text.lstrip().startswith("[") and "{" in text:
-            raise ValueError(f"line {line} holds a list of records; each needs a line of its own")
         names |= dict.fromkeys(cells)
         yield line, [cells.get(name, "null") for name in names if cells]
     yield 0, list(names)
@@ -88,13 +105,3 @@ def _without(value: Any, name: str, gone: set[str]) -> Any:
     for key, inner in _children(value, name):
         value[key] = _without(value[key], inner, gone)
     return value
-
-
-def _column(values: list[Any]) -> pa.Array:
-    """Values that have no one type, or none that Parquet can store, become their JSON."""
-    try:
-        if "struct<>" not in str((column := pa.array(values)).type):
-            return column
-    except (pa.ArrowException, OverflowError):
-        pass
-    return pa.array([v if isinstance(v, str | None) else json.dumps(v) for v in values])

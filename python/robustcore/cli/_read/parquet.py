@@ -77,7 +77,8 @@ class ParquetPart(Part):
         return blanked((pa.table(columns, schema=schema) for columns in batches), self.used, blanks)
 
     def schema(self, blanks: np.ndarray | None) -> pa.Schema:
-        return next(blanked([self._named_schema().empty_table()], self.used, blanks)).schema
+        no_rows = pa.Table.from_batches([], self._named_schema())
+        return next(blanked([no_rows], self.used, blanks)).schema
 
     def _named_schema(self) -> pa.Schema:
         fields = map(pa.Field.with_name, self._schema, self.names)

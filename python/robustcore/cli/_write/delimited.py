@@ -8,9 +8,11 @@ import numpy as np
 
 from robustcore.cli._read.arrow import found_in, pa, pc, text_of
 from robustcore.cli._read.part import row_slices
-from robustcore.cli._write.json_lines import json_of
+from robustcore.cli._write.json_lines import foreign_text, json_of
 from robustcore.cli._write.rows import Rows
 
+# Arrow would write these as raw bytes, or as a count without its unit.
+_FOREIGN_TYPE = re.compile(r"\w*binary|duration|extension<arrow.uuid")
 _FORMULA = r"\s*[-+=@]"
 # These start as a formula does, but are numbers or dashes, and must stay as they are.
 _HARMLESS = (
@@ -42,9 +44,12 @@ def write_delimited(rows: Rows, path: Path, tabs: bool) -> list[str]:
 
 
 def _spelt(column: pa.Array) -> pa.Array:
-    if column.type.num_fields:
-        cells = [None if cell is None else json_of(cell) for cell in column.to_pylist()]
-        return pa.array(cells, pa.large_string()).fill_null("")
+    if isinstance(column, pa.ExtensionArray) and column.storage.type.num_fields:
+        column = column.storage
+    if column.type.num_fields or _FOREIGN_TYPE.match(str(column.type)):
+        spell = json_of if column.type.num_fields else foreign_text
+        cells = ["" if cell is None else spell(cell) for cell in column.to_pylist()]
+        return pa.array(cells, pa.large_string())
     text = text_of(column).fill_null("")
     if pa.types.is_floating(column.type):
         # Arrow writes 2.0 as 2, which would be read back as an integer.

@@ -26,8 +26,8 @@ def write_json_lines(rows: Rows, path: Path) -> None:
 
 
 def json_of(value: Any) -> str:
-    """Strict JSON on one line. Bytes go in Base64, and other foreign values as text."""
-    return json.dumps(finite(value), ensure_ascii=False, allow_nan=False, default=_text)
+    """Strict JSON on one line."""
+    return json.dumps(finite(value), ensure_ascii=False, allow_nan=False, default=foreign_text)
 
 
 def _lines(part: Part, chosen: np.ndarray, blanks: np.ndarray | None) -> Iterator[str]:
@@ -51,5 +51,6 @@ def _joined(record: str, added: str) -> str:
     return f"{record[:-1]}, {added[1:]}" if record[0] == "{" else f'{{"0": {record}, {added[1:]}'
 
 
-def _text(value: object) -> str:
+def foreign_text(value: object) -> str:
+    """Of a value for which JSON and CSV have no form. Bytes go in Base64."""
     return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)

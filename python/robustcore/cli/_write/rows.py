@@ -89,7 +89,16 @@ def picked(tables: Iterator[pa.Table], chosen: np.ndarray) -> Iterator[pa.Table]
     start = 0
     for table in tables if chosen.any() else ():
         if (own := chosen[start : (start := start + len(table))]).any():
-            yield table.filter(own)
+            yield _filtered(table, own)
+
+
+def _filtered(table: pa.Table, chosen: np.ndarray) -> pa.Table:
+    try:
+        return table.filter(chosen)
+    except pa.ArrowNotImplementedError:
+        # Some types, such as string views, can only be sliced.
+        runs = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+        return pa.concat_tables(table[start:stop] for start, stop in runs).combine_chunks()
 
 
 def _common(fields: list[pa.Field]) -> pa.Field:
