@@ -27,6 +27,11 @@ class Scale(NamedTuple):
         return offsets.clip(-farthest, farthest, out=offsets)
 
 
+def robust_centre(rows: np.ndarray) -> Floats:
+    """The median of each column, which unlike NumPy's does not overflow."""
+    return 4 * np.median(np.multiply(rows, 0.25, dtype=np.float64), axis=0, overwrite_input=True)
+
+
 def robust_scale(rows: np.ndarray, by_column: bool = True) -> Scale:
     """The median of each column of the finite `rows`, and the median distance from it.
 
@@ -34,7 +39,7 @@ def robust_scale(rows: np.ndarray, by_column: bool = True) -> Scale:
     cells, and a constant one borrows the usual unit. Without `by_column` all columns share one
     unit, which keeps the rows' geometry: a row's distance is then that of its farthest cell.
     """
-    centre = 4 * np.median(np.multiply(rows, 0.25, dtype=np.float64), axis=0, overwrite_input=True)
+    centre = robust_centre(rows)
     sizes = _quarter_offsets(rows, centre)
     np.abs(sizes, out=sizes)
     units = _positive_medians(sizes if by_column else sizes.max(axis=1, keepdims=True))

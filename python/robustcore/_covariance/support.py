@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from robustcore._common.checks import Floats
+from robustcore._common.scale import MAD_TO_SD, robust_scale
 from robustcore._covariance.groups import Mask, hidden_group
 from robustcore._covariance.model import LEAST_VARIANCE, ROWS_PER_COLUMN
 from robustcore._mean import fit_mean
@@ -30,8 +31,6 @@ _VOUCHED = 1 / 3
 _WILD_STEP = 20.0
 # A distance from the leading axes is unusual beyond this many deviations, and this share of itself.
 _OFF_AXES, _LEAST_EXCESS = 3.5, 0.05
-# A Gaussian's standard deviation over its median absolute deviation.
-_MAD = 1.4826
 # Cells are clipped here, so that their squares stay finite.
 _FARTHEST = 1e100
 
@@ -68,20 +67,17 @@ def _search(
 
     The search starts from the rows that the mean `trusted`. The user has `vouched` for some.
     """
-    offsets = X / 4 - np.median(X[trusted] / 4, axis=0)
-    sizes = np.sort(np.abs(offsets[trusted]), axis=0)
-    ties = np.count_nonzero(sizes == 0, axis=0)
-    units = sizes[np.minimum((ties + len(sizes)) // 2, len(sizes) - 1), np.arange(X.shape[1])]
+    rows = robust_scale(X[trusted]).standardised(X, _FARTHEST)
+    ties = (rows[trusted] == 0).mean(axis=0)
     # Half of the rows agree exactly in these columns, so a distance would reject all the others.
-    tied = 2 * ties >= len(sizes)
-    allowed = (np.abs(offsets[:, tied]) / _WILD_STEP <= units[tied]).all(axis=1)
+    tied = ties >= 0.5
+    allowed = (np.abs(rows[:, tied]) <= np.where(ties[tied] < 1, _WILD_STEP, 0)).all(axis=1)
     if vouched.any():
         # With a reference the mean can tell a foreign group from a native one, and distance cannot.
         allowed &= trusted
     if allowed.sum() < fewest:
         allowed = trusted if trusted.sum() >= fewest else np.ones(len(X), dtype=bool)
-    with np.errstate(over="ignore"):
-        rows = (offsets[:, ~tied] / units[~tied]).clip(-_FARTHEST, _FARTHEST)
+    rows = rows[:, ~tied]
     n, d = rows.shape
     if d == 0 or fewest >= n or n < 2 * ROWS_PER_COLUMN:
         return Support(allowed, 1.0)
@@ -177,7 +173,7 @@ class _Search:
         """The rows with a plausible sum of squares. Its cube root is about Gaussian."""
         roots = np.cbrt(squares)
         middle = np.median(roots[allowed])
-        deviation = _MAD * np.median(np.abs(roots[allowed] - middle))
+        deviation = MAD_TO_SD * np.median(np.abs(roots[allowed] - middle))
         excess = max(_OFF_AXES * deviation, _LEAST_EXCESS * middle, np.cbrt(LEAST_VARIANCE))
         return allowed & (roots <= max(middle + excess, self._reach(roots, allowed)))
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore._common.checks import Floats
+from robustcore._common.scale import MAD_TO_SD
 from robustcore._federated.layers import cosines, lengths, median, ramp
 
 CHARGES = ("backwards", "opposed", "dragging", "refuted")
@@ -23,7 +24,6 @@ FORGIVING = 0.15
 SUSPECT = (0.4, 0.7)
 # Standard deviations from the others within which a client is charged with nothing, and in full.
 APART = (2.0, 3.5)
-MAD_TO_SD = 1.4826
 # Ratios to the median client are cut to this, so that one round cannot fill a record.
 LARGEST_RATIO = 3.0
 

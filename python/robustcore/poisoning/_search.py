@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import clarkson_woodruff_transform
 
 from robustcore._common.checks import Floats
+from robustcore._common.scale import robust_scale
 from robustcore._mean import fit_mean
 from robustcore._scores.rule import FENCE
 from robustcore.poisoning import _groups, _neighbours
@@ -152,12 +153,7 @@ class Search:
 
 def _normalised(rows: np.ndarray, rng: np.random.Generator) -> Floats:
     """`rows` in float64, centred and scaled as suits most of them, and not too wide."""
-    rows = rows.astype(np.float64, copy=False) / 4  # so that no sum or difference overflows
-    rows -= np.median(rows, axis=0)
-    sizes = np.abs(rows).max(axis=1)
-    unit = float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
-    rows.clip(-_FARTHEST * unit, _FARTHEST * unit, out=rows)
-    rows /= unit
+    rows = robust_scale(rows, by_column=False).standardised(rows, _FARTHEST)
     if rows.shape[1] > _WIDEST:
         rows = clarkson_woodruff_transform(rows.T, _WIDEST, rng).T
     return rows

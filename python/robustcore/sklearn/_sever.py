@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from robustcore._common.checks import Floats, integer, number
+from robustcore._common.scale import robust_centre
 from robustcore._stored import Stored
 from robustcore.linalg import top_eigenpairs
 from robustcore.sklearn._gradients import slopes_for
@@ -157,7 +158,7 @@ def _has_intercept(model: Any) -> bool:
 
 def _with_intercept(rows: np.ndarray) -> Floats:
     """Centred rows and a constant in their units, so that origin and unit do not matter."""
-    centred = rows - np.median(rows, axis=0)
+    centred = rows - robust_centre(rows)
     unit = np.median(np.hypot.reduce(np.abs(centred), axis=1)) / np.sqrt(rows.shape[1])
     return np.column_stack([centred, np.full(len(rows), unit or 1.0)])
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from robustcore import fit_mean
 from robustcore._common.checks import integer, number
+from robustcore._common.scale import robust_centre
 from robustcore._input.table import (
     Table,
     as_table,
@@ -150,7 +151,7 @@ def _check_size(table: Table, degree: int, n_directions: int | None) -> None:
 def _direct(rows: np.ndarray, eps: float, degree: int, seed: int) -> SosFit:
     """Run the program on all columns."""
     halves = rows.astype(np.float64) / 2  # so that no difference overflows
-    center = np.median(halves, axis=0)
+    center = robust_centre(halves)
     distances = np.abs(halves - center).max(axis=1)
     unit = float(np.sort(distances)[-1 - math.floor(eps * len(rows))])
     near = distances / FAR <= unit
