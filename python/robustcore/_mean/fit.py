@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from robustcore._common.checks import Floats, number
 from robustcore._input.arrays import real_array
 from robustcore._input.table import Axis
+from robustcore._mean.noise import ErrorBars
 from robustcore._scores.scoring import Scoring, score_new_rows
 from robustcore._stored import Frozen
 
@@ -128,6 +129,7 @@ class MeanFit(Frozen):
     cell_counts: NDArray[np.intp] | None = None
     groups: NDArray[np.intp] | None = None
     scoring: Scoring | None = None
+    error_bars: ErrorBars | None = None
     # The `X` and `axis` that `fit_mean` was given. Not a field, so pickles and copies go without.
     _input: ClassVar[tuple[Any, Axis] | None] = None
 
@@ -152,6 +154,43 @@ class MeanFit(Frozen):
     def removed_fraction(self) -> float:
         """The share of all weight that was removed."""
         return float(np.average(1 - self.weights, weights=self.sample_weight))
+
+    @property
+    def standard_error(self) -> Any:
+        """The sampling noise of `mean`, in its shape and labels. NaN where it rests on one row."""
+        return self._error_bars().standard_error()
+
+    def interval(self, confidence: float = 0.95) -> tuple[Any, Any]:
+        """A confidence interval for each column's mean in the clean population.
+
+        It is Student's interval on the kept rows, stretched toward a column's long tail. It
+        describes sampling noise; `error_bound` says what bad rows that were kept could do.
+
+        Parameters
+        ----------
+        confidence : float in (0, 1)
+
+        Returns
+        -------
+        low, high
+            Each shaped and labelled as `mean` is. NaN for a group or column with one row.
+
+        Examples
+        --------
+        >>> from robustcore import fit_mean
+        >>> fit = fit_mean([*range(1, 20), 99999])
+        >>> [round(float(x), 2) for x in (fit.mean, fit.standard_error, *fit.interval())]
+        [10.0, 1.29, 7.29, 12.71]
+        """
+        return self._error_bars().interval(confidence)
+
+    def _error_bars(self) -> ErrorBars:
+        if self.error_bars is None:
+            raise ValueError(
+                "this fit holds no standard errors, as it was stored by an earlier release; "
+                "call fit_mean again"
+            )
+        return self.error_bars
 
     def score(self, X: ArrayLike) -> Floats:
         """How suspect each new row is, on the scale of `scores`.

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from robustcore._common.threads import threads_for
+from robustcore._input.form import Form
 from robustcore._input.libraries import is_dask, is_sparse
-from robustcore._input.table import as_input, core_dtype
+from robustcore._input.table import as_input, core_dtype, row_axes
 from robustcore._mean.core import Options
 from robustcore._mean.fit import MeanFit, Step
+from robustcore._mean.moments import moments
+from robustcore._mean.noise import ErrorBars
 from robustcore._mean.run import Found
 from robustcore._scores.scoring import Scoring
 
@@ -54,9 +57,25 @@ def report(found: Found, options: Options) -> MeanFit:
         cell_counts=None if left_out is None else left_out.sum(axis=0),
         groups=None if groups is None else groups.of_rows,
         scoring=scoring,
+        error_bars=_error_bars(found, options, left_out),
     )
     object.__setattr__(fit, "_input", (found.given.X, found.axis))
     return fit
+
+
+def _error_bars(found: Found, options: Options, left_out: np.ndarray | None) -> ErrorBars:
+    table, groups, kept = found.given.table, found.given.groups, found.fields["weights"]
+    means = found.fields["mean"].reshape(-1, table.d).copy()
+    sums = moments(
+        found.given.rows,
+        means,
+        kept if found.weights is None else kept * found.weights,
+        threads_for(table.n * table.d, options.n_threads),
+        None if groups is None else groups.of_rows,
+        left_out,
+    )
+    kept_axes = row_axes(found.axis, table.cells.ndim) if options.keepdims else None
+    return ErrorBars(means, *sums, Form.of(table, groups, kept_axes))
 
 
 def _mended_rows(found: Found, left_out: np.ndarray | None) -> np.ndarray | None:
