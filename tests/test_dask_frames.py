@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robustcore import coordinate_median, fit_mean, robust_mean
@@ -60,6 +61,13 @@ def test_the_rows_stay_on_the_workers(received, by):
     found = robust_mean(lazy if by is None else lazy.groupby(by), eps=0.1, method="filter")
     assert np.abs(np.asarray(found)[..., :40]).max() < 0.1
     assert 0 < sum(received) < frame.to_numpy().nbytes / 4
+
+
+def test_so_do_those_of_a_dask_array_inside_xarray(received):
+    cells = np.random.default_rng(0).normal(size=(60_000, 40))
+    found = robust_mean(xarray.DataArray(da.from_array(cells, 20_000)), eps=0.1, method="filter")
+    assert_allclose(found, robust_mean(cells, eps=0.1, method="filter"), atol=1e-4)
+    assert 0 < sum(received) < cells.nbytes / 4
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -166,7 +166,9 @@ def test_a_nan_among_listed_words_is_no_label():
         assert robust_mean([1.0, 7, 3, 9], by=["a", np.nan] * 2).tolist() == [2]
 
 
-def test_a_resampler_is_pointed_to_the_grouper():
+def test_a_resampler_and_a_window_are_told_the_way():
     frame = pd.DataFrame({"v": [1.0, 2]}, pd.date_range("2020", periods=2))
     with pytest.raises(TypeError, match="Grouper"):
         robust_mean(frame.resample("D"))
+    with pytest.raises(TypeError, match="moving window"):
+        robust_mean(frame.rolling(2))

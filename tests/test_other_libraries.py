@@ -1,14 +1,16 @@
 """Masks, narrow floats and reductions of astropy, ml_dtypes, xarray and SciPy."""
 
+import functools
+
 import ml_dtypes
 import numpy as np
 import pytest
 import xarray
 from astropy.nddata import CCDData, NDData
-from astropy.units import m
+from astropy.units import cm, m
 from astropy.utils.masked import Masked
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.stats import bootstrap
+from scipy.stats import bootstrap, permutation_test
 
 from robustcore import coordinate_median, fit_mean, geometric_median, robust_mean
 
@@ -69,3 +71,60 @@ def test_scipys_bootstrap_takes_each_resample_alone(seed, estimate):
     found, alone = (bootstrap((x,), estimate, vectorized=v, **options) for v in (None, False))
     assert_allclose(found.bootstrap_distribution, alone.bootstrap_distribution)
     assert np.abs(found.confidence_interval).max() < 0.6
+
+
+WRAPPED = {
+    "lambda": lambda x, axis: robust_mean(x, axis),
+    "options passed on": lambda x, axis, **more: robust_mean(x, axis=axis, **more),
+    "comprehension": lambda *samples, axis: sum([robust_mean(x, axis) for x in samples]),
+    "weights": functools.partial(robust_mean, sample_weight=1 + np.arange(100) % 2),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPED)
+def test_a_wrapper_that_hands_axis_on_takes_each_resample_alone(wrapper):
+    x, statistic = np.r_[[1000] * 5, RNG.normal(size=95)], WRAPPED[wrapper]
+    options = {"n_resamples": 50, "method": "percentile", "random_state": 0}
+    found = bootstrap((x,), statistic, **options)
+    alone = bootstrap((x,), lambda sample: statistic(sample, axis=0), **options)
+    assert_allclose(found.bootstrap_distribution, alone.bootstrap_distribution)
+
+
+def test_a_permutation_test_sees_a_shift_behind_wild_values():
+    def difference(x, y, axis):
+        return robust_mean(x, axis) - robust_mean(y, axis)
+
+    x, y = np.random.default_rng(0).normal([[0], [1]], 1, (2, 100))
+    x[:5] = y[:5] = 1000
+    assert permutation_test((x, y), difference, n_resamples=199, random_state=0).pvalue < 0.02
+    with pytest.raises(ValueError, match="fit_mean takes one sample"):
+        bootstrap((x,), lambda x, axis: fit_mean(x, axis).mean, n_resamples=9)
+
+
+@pytest.mark.filterwarnings("ignore:left out", "ignore:the mean is NaN")
+def test_xarrays_windows_are_taken_one_by_one():
+    x = np.random.default_rng(0).normal(size=(40, 20, 2))
+    x[np.arange(40), np.arange(40) % 20] = 1000  # one in each window, and in every place of some
+    log = xarray.DataArray(x.reshape(800, 2), dims=["t", "sensor"])
+    found = log.coarsen(t=20).reduce(robust_mean)
+    assert_allclose(found, np.apply_along_axis(robust_mean, 1, x))
+    assert np.abs(found).max() < 1.5
+    moving = log.rolling(t=20).reduce(robust_mean)
+    assert_allclose(moving[19::20], found)
+    assert moving[:19].isnull().all()
+
+
+def test_a_users_own_last_axis_still_runs_over_whole_rows():
+    def centre(X, axis):
+        return robust_mean(X, axis)
+
+    X = np.random.default_rng(0).normal(size=(3, 200))
+    X[0, :20] = 1000
+    assert_allclose(centre(X, -1), robust_mean(X.T))
+    assert_allclose(centre(X, -1), X[:, 20:].mean(axis=1))
+
+
+def test_rows_in_different_units_are_refused():
+    assert robust_mean([np.ones(1) * m] * 3) == 1
+    with pytest.raises(ValueError, match="different units, cm and m"):
+        robust_mean([np.ones(2) * m, np.full(2, 100) * cm])

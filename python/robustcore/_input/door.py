@@ -13,7 +13,14 @@ from robustcore._input.evidence import require_aligned
 from robustcore._input.frames import column_names, split_off
 from robustcore._input.groupbys import Opener
 from robustcore._input.groups import Groups, from_labels
-from robustcore._input.libraries import as_narwhals, is_dask, is_dask_frame, is_pandas, is_sparse
+from robustcore._input.libraries import (
+    as_narwhals,
+    is_dask,
+    is_dask_frame,
+    is_instance,
+    is_pandas,
+    is_sparse,
+)
 from robustcore._input.table import Axis, Table, as_table, row_axes
 
 
@@ -38,6 +45,8 @@ def read(
         X, named = _collected(X)
     if isinstance(by, str):
         (X, by), named = _split_by_name(X, by, axis), True
+    elif isinstance(by, list | tuple):
+        _refuse_several_names(X, by)
     if by is not None:
         require_aligned(by, X, axis, "by")
 
@@ -59,6 +68,8 @@ def read(
 
 def _collected(X: Any) -> tuple[Any, bool]:
     """`X` with its query run, once, and whether it was one."""
+    if is_instance(X, "xarray", "DataArray", "Variable") and is_dask(X.data):
+        return X.data, False
     if is_pandas(X) or is_dask_frame(X) or (frame := as_narwhals(X)) is None:
         return X, False
     lazy = hasattr(frame, "collect")
@@ -73,6 +84,13 @@ def _split_by_name(X: Any, by: str, axis: Axis) -> tuple[Any, Any]:
         raise ValueError(f"by must name one column of X, but {names.count(by)} are called {by!r}")
     refuse_together(row_axes(axis, 2) != (0,), f"axis={axis}", "a column's name as by")
     return split_off(X, by)
+
+
+def _refuse_several_names(X: Any, by: list | tuple) -> None:
+    names = column_names(X) or []
+    all_names = 0 < len(by) <= len(names) and all(type(key) is str and key in names for key in by)
+    if all_names and len(by) != len(X):
+        raise TypeError(f"by takes one column's name; for the keys {by}, pass a group-by as X")
 
 
 def _on_workers(X: Any, axis: Axis, threads: int) -> Input:

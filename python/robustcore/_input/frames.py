@@ -39,6 +39,8 @@ def read_labelled(value: Any, name: str, named: bool = False) -> tuple[np.ndarra
         value = value.compute()
     if is_instance(value, "pandas", "DataFrame"):
         return _read_pandas(value, name)
+    if is_pandas(value) and _is_real(value.dtype):  # as `agg` hands over, once for each group
+        return value.to_numpy(), Names([value.name], PANDAS, is_series=True)
     if (found := as_narwhals(value)) is None:
         return None
     nw = narwhals()
@@ -118,10 +120,14 @@ def _places(labels: Iterable, offered: list, name: str) -> list[int]:
 
 def _read_pandas(frame: Any, name: str) -> tuple[np.ndarray, Names]:
     names, dtypes = Names(frame.columns, PANDAS), set(frame.dtypes)
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+    if all(map(_is_real, dtypes)):
         return frame.to_numpy(_common_dtype(dtypes)), names
     columns = (as_series(column) for _, column in frame.items())
     return _read_columns(columns, len(frame), names, name)
+
+
+def _is_real(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _read_columns(columns: Iterable, n: int, names: Names, name: str) -> tuple[np.ndarray, Names]:

@@ -25,6 +25,8 @@ def opener_for(X: Any) -> Opener | None:
         return _from_pandas
     if is_instance(X, "pandas.api.typing", "Resampler"):
         raise TypeError("X cannot be a resampler; pass frame.groupby(pandas.Grouper(freq=...))")
+    if is_instance(X, "pandas.api.typing", "Rolling", "Expanding"):
+        raise TypeError("X cannot be a moving window; call its apply(robust_mean, raw=True)")
     if not type(X).__name__.endswith("GroupBy"):
         return None
     library = type(X).__module__.partition(".")[0]

@@ -13,6 +13,7 @@ from robustcore._input.libraries import (
     is_dask,
     is_dask_frame,
     is_instance,
+    narwhals,
 )
 from robustcore._input.numbers import has_mask, is_missing, under_mask
 
@@ -76,17 +77,28 @@ def _ranks(series: Any) -> Places:
         series = as_narwhals(native.unify_dictionaries().combine_chunks().indices)
     if series.null_count() == len(series):
         return np.full(len(series), -1, np.intp)
-    return decoded(series).rank("dense").fill_null(0).to_numpy().astype(np.intp) - 1
+    series, nw = decoded(series), narwhals()
+    if series.dtype.is_integer() and series.dtype not in (nw.Int128, nw.UInt128):
+        return _from_array(series.fill_null(0).to_numpy(), ~series.is_null().to_numpy())[0]
+    if series.dtype == nw.String:
+        # A rank would sort every row, where only the distinct labels need it.
+        labels = series.drop_nulls().unique().sort()
+        series = series.replace_strict(
+            labels.to_list(), range(1, len(labels) + 1), return_dtype=nw.Int64
+        )
+    else:
+        series = series.rank("dense")
+    return series.fill_null(0).to_numpy().astype(np.intp) - 1
 
 
 def _from_array(given: np.ndarray, known: np.ndarray | None = None) -> tuple[Places, np.ndarray]:
-    if given.dtype.kind not in "biuO":
+    if given.dtype.kind not in "biuOSTU":
         known = (given == given) & (True if known is None else known)
     if known is not None and not known.all():
         places = np.full(given.shape, -1, np.intp)
         places[known], labels = _from_array(given[known])
         return places, labels
-    numbered = {"i": _from_integers, "u": _from_integers, "O": _from_objects}
+    numbered = dict.fromkeys("iu", _from_integers) | dict.fromkeys("OSTU", _from_objects)
     places, labels = numbered.get(given.dtype.kind, _by_sorting)(given.ravel())
     return places.reshape(given.shape), labels
 
@@ -108,11 +120,14 @@ def _from_integers(given: np.ndarray) -> tuple[Places, np.ndarray]:
 
 
 def _from_objects(given: np.ndarray) -> tuple[Places, np.ndarray]:
-    cells = given.tolist()
+    """Text comes here too: hashing it is faster than sorting it."""
+    first: dict[Any, int] = {}
     try:
-        labels = sorted(label for label in set(cells) if not is_missing(label))
+        of_rows = np.fromiter(map(first.setdefault, given.tolist(), range(len(given))), np.intp)
+        labels = sorted(label for label in first if not is_missing(label))
     except TypeError as error:
         raise TypeError(f"by must hold labels of one kind, which can be sorted: {error}") from error
-    places = {label: place for place, label in enumerate(labels)}
-    found = np.fromiter((places.get(cell, -1) for cell in cells), np.intp, len(cells))
-    return found, np.fromiter(labels, object, len(labels))
+    examples = np.fromiter(map(first.get, labels), np.intp, len(labels))
+    places = np.full(len(given), -1, np.intp)
+    places[examples] = np.arange(len(labels))
+    return places[of_rows], given[examples]

@@ -8,8 +8,11 @@ _PLAIN = ("builtins", "numpy")
 
 def is_instance(value: object, module: str, *classes: str) -> bool:
     """`isinstance`, without importing a library that the caller does not use."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and any(isinstance(value, getattr(loaded, c, ())) for c in classes)
+    if (loaded := sys.modules.get(module)) is not None:
+        for name in classes:  # `any` would double the cost, which every small call pays
+            if isinstance(value, getattr(loaded, name, ())):
+                return True
+    return False
 
 
 def is_sparse(value: object) -> bool:

@@ -115,11 +115,18 @@ def _holds_containers(rows: list | tuple) -> bool:
 
 
 def _unwrapped_rows(rows: list | tuple, name: str) -> list:
+    if len(units := {row.unit for row in rows if _has_unit(row)}) > 1:
+        named = " and ".join(sorted(map(str, units)))
+        raise ValueError(f"the rows of {name} are in different units, {named}; convert them to one")
     rows = [_unwrapped(row, name) for row in rows]
     packed = [isinstance(row, np.ndarray) and row.dtype == BFLOAT16 for row in rows]
     if all(packed):
         return rows
     return [widened(row) if alone else row for row, alone in zip(rows, packed, strict=True)]
+
+
+def _has_unit(value: Any) -> bool:
+    return is_instance(getattr(value, "unit", None), "astropy.units", "UnitBase")
 
 
 def _from_tensor(tensor: Any, name: str) -> np.ndarray:

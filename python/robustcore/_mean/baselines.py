@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from robustcore._common.checks import Floats, integer, number
 from robustcore._common.distance import lengths
 from robustcore._input.libraries import is_dask, is_dask_frame
-from robustcore._input.reducers import FIRST_AXIS, axis_meant, holds_resamples
+from robustcore._input.reducers import FIRST_AXIS, axis_meant, holds_samples
 from robustcore._input.table import (
     Axis,
     NanPolicy,
@@ -108,7 +108,7 @@ def geometric_median(
     array([1., 1.])
     """
     tolerance, max_iter = number(tolerance, "tolerance", 0), integer(max_iter, "max_iter", 1)
-    if holds_resamples(X, axis):  # in one dimension the two medians are the same
+    if holds_samples(X, axis):  # in one dimension the two medians are the same
         return coordinate_median(X, axis, nan_policy=nan_policy)
     table, kept = _finite_rows(X, axis_meant(axis), nan_policy)
     rows = _ScaledRows(table, kept)

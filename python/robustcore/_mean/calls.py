@@ -2,15 +2,14 @@
 
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from robustcore._input.reducers import FIRST_AXIS, axis_meant, holds_resamples
+from robustcore._input.reducers import FIRST_AXIS, axis_meant, holds_samples
 from robustcore._input.table import Axis, NanPolicy
 from robustcore._mean.core import checked_options
 from robustcore._mean.fit import MeanFit
 from robustcore._mean.report import report
-from robustcore._mean.run import default_mean, is_ready, run
+from robustcore._mean.run import default_mean, is_ready, mean_of_each, run
 
 Method = Literal["auto", "filter", "que"]
 
@@ -103,10 +102,8 @@ def robust_mean(
     options = checked_options(
         eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress
     )
-    if holds_resamples(X, axis):
-        return np.apply_along_axis(
-            lambda sample: run(sample, 0, sample_weight, reference, by, options).mean, -1, X
-        )
+    if holds_samples(X, axis):
+        return mean_of_each(X, axis, sample_weight, reference, by, options)
     return run(X, axis, sample_weight, reference, by, options).mean
 
 
@@ -154,4 +151,6 @@ def fit_mean(
     options = checked_options(
         eps, sigma, cells, keepdims, method, nan_policy, seed, n_threads, progress, certify=True
     )
+    if holds_samples(X, axis):
+        raise ValueError("fit_mean takes one sample, but X holds many; use robust_mean")
     return report(run(X, axis, sample_weight, reference, by, options), options)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -16,6 +16,7 @@ from robustcore._input.door import Input, read
 from robustcore._input.evidence import require_aligned, sample_weights, trusted_rows
 from robustcore._input.groupbys import Opener, from_polars_query, opener_for
 from robustcore._input.groups import Groups
+from robustcore._input.reducers import one_sample_a_row
 from robustcore._input.table import (
     Axis,
     Table,
@@ -49,7 +50,7 @@ def is_ready(X: Any) -> TypeGuard[np.ndarray]:
     """Whether the core can read `X` as it is, and its mean needs no shaping."""
     return (
         type(X) is np.ndarray
-        and (X.dtype is _DOUBLE or X.dtype is _SINGLE)
+        and X.dtype in (_DOUBLE, _SINGLE)
         and 0 < X.ndim < 3
         and X.size > 0
         and X.flags.aligned
@@ -62,7 +63,7 @@ def default_mean(X: np.ndarray) -> Any:
     non_finite, fields = answer = core.call(rows, _DEFAULTS, threads_for(X.size, None))
     if non_finite or fields is None or len(fields) > 1:
         return _finished(answer, Input(X, as_table(X), rows), 0, None, _DEFAULTS).mean
-    mean = fields["mean"] if X.dtype is _DOUBLE else fields["mean"].astype(_SINGLE)
+    mean = fields["mean"] if X.itemsize == 8 else fields["mean"].astype(_SINGLE)
     return mean if X.ndim == 2 else mean[0]
 
 
@@ -84,6 +85,21 @@ def run(
     else:
         answer = _answer(given, options, weights, trusted, None)
     return _finished(answer, given, axis, weights, options)
+
+
+def mean_of_each(
+    X: Any, axis: Axis, sample_weight: Any, reference: Any, by: Any, options: core.Options
+) -> Any:
+    """For an array that `holds_samples`."""
+    samples, shape = one_sample_a_row(X, axis)
+    (count, size), each = samples.shape, replace(options, keepdims=False)
+    if sample_weight is reference is by is None:
+        labels = np.repeat(np.arange(count), size)
+        means = run(samples.ravel(), 0, None, None, labels, each).mean
+    else:
+        means = np.array([run(x, 0, sample_weight, reference, by, each).mean for x in samples])
+    means = means.reshape(shape + means.shape[1:])
+    return np.expand_dims(means, row_axes(axis, X.ndim)) if options.keepdims else means
 
 
 def _refuse_clashes(
