@@ -71,7 +71,8 @@ def _search(
     ties = (rows[trusted] == 0).mean(axis=0)
     # Half of the rows agree exactly in these columns, so a distance would reject all the others.
     tied = ties >= 0.5
-    allowed = (np.abs(rows[:, tied]) <= np.where(ties[tied] < 1, _WILD_STEP, 0)).all(axis=1)
+    limits = np.where(ties[tied] < 1, _WILD_STEP, 0)
+    allowed: Mask = np.asarray((np.abs(rows[:, tied]) <= limits).all(axis=1))
     if vouched.any():
         # With a reference the mean can tell a foreign group from a native one, and distance cannot.
         allowed &= trusted
