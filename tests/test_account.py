@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from robustcore import Step
-from robustcore._mean.account import Account, row_list
+from robustcore._mean.account import Account, headline, row_list
 
 KEPT = np.c_[np.linspace(150, 190, 20), np.linspace(52.5201, 52.5209, 20)]
 USUAL = "where the kept rows have 150 to 190"
@@ -49,11 +49,10 @@ def test_copies_gaps_and_unknown_reasons():
     account, step = told([[0, 0]] * 3, "tight")
     assert account.details(step)[0] == "they are all zero"
     account, step = told([[160, 52.5205]] * 3, "new", columns=())
-    assert account.headline(step) == "3 rows unlike the rest"
-    assert account.details(step) == [
-        "they are copies of one row",
-        "no one column shows it: their mean is 7 away",
-    ]
+    assert headline(step) == "3 rows unlike the rest"
+    assert account.details(step) == ["they are copies of one row"]
+    apart, its_step = told([[160, 52.5205], [180, 52.5202]], columns=())
+    assert apart.details(its_step) == ["no one column shows it: their mean is 7 away"]
     assert account.of_row(21, step) == "one of 3 rows unlike the rest"
     account, step = told([[np.nan, np.inf], [170, np.nan]], "non-finite")
     assert account.details(step) == ["no value in latitude (2), height (1)"]

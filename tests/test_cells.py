@@ -115,7 +115,7 @@ def test_a_column_with_no_value_is_nan_with_a_warning(clean):
         fit = fit_mean(frame, cells=True)
     assert [warning.filename for warning in caught] == [__file__]
     assert_allclose(fit.mean, frame.mean().astype(float))
-    assert "'gone': 1000, 'age': 700, 'height': 700" in repr(pickle.loads(pickle.dumps(fit)))
+    assert "gone (1000), age (700), height (700)" in repr(pickle.loads(pickle.dumps(fit)))
     with pytest.warns(RuntimeWarning, match="no value: 0, 1$"):
         assert np.isnan(robust_mean(np.full((4, 2), np.nan), cells=True)).all()
 

@@ -137,7 +137,7 @@ def test_a_step_names_its_columns_in_the_users_order(X):
     fit = fit_mean(np.asfortranarray(X.reshape(600, 2, 3)[:, ::-1]))
     assert fit.steps[0].columns[0] == 1 and 0.5 < fit.steps[0].confidence <= 1
     fit = fit_mean(pd.DataFrame(X, columns=list("abcdef")))
-    assert "columns=['e'" in repr(pickle.loads(pickle.dumps(fit)))
+    assert "mostly in e" in repr(pickle.loads(pickle.dumps(fit)))
 
 
 def test_the_bound_is_in_shares_of_weight():

@@ -95,7 +95,7 @@ def test_steps_tell_what_was_removed(X, method):
 def test_a_fit_is_frozen_and_picklable(X):
     fit = fit_mean(X)
     copy = pickle.loads(pickle.dumps(fit))
-    assert repr(copy) == repr(fit)
+    assert repr(copy) == repr(dataclasses.replace(fit))
     for frozen in fit, copy:
         with pytest.raises(dataclasses.FrozenInstanceError):
             frozen.converged = False
@@ -108,8 +108,8 @@ def test_a_fit_is_frozen_and_picklable(X):
 def test_the_repr_is_short_and_tells_of_doubts():
     step = Step("tight", np.arange(1000), 1000.0, 2.5)
     fit = MeanFit(np.zeros(10**5), np.ones(10**5), np.ones(10**5), 1.0, True, (step,) * 50, ())
-    assert len(repr(fit)) < 1000 and "doubts" not in repr(fit) and "CONVERGED" not in repr(fit)
-    assert "doubts" in repr(dataclasses.replace(fit, doubts=(step,)))
+    assert len(repr(fit)) < 1000 and "doubted" not in repr(fit) and "CONVERGED" not in repr(fit)
+    assert "doubted" in repr(dataclasses.replace(fit, doubts=(step,)))
 
 
 def test_progress_is_shown_only_on_request(X, capsys):

@@ -26,7 +26,12 @@ def close_figures():
 
 
 def points(ax):
-    return {dots.get_label().split(" (")[0]: dots.get_offsets().data for dots in ax.collections}
+    """Kept, doubted and removed rows, whatever the step."""
+    found = {}
+    for dots in ax.collections:
+        kind = "removed" if "removed" in dots.get_label() else dots.get_label().split(" (")[0]
+        found[kind] = np.vstack([found.get(kind, np.empty((0, 2))), dots.get_offsets().data])
+    return found
 
 
 def fit_without(rows, mask, doubts=()):
@@ -58,7 +63,7 @@ def test_cells_are_drawn_where_they_are():
         plot.cells(fit_mean(X))
 
 
-def test_sparse_and_weighted_fits_are_drawn_and_groups_are_refused():
+def test_sparse_and_weighted_fits_are_drawn_and_groups_get_no_projection():
     weights = np.arange(600) % 3
     for rows in X, sparse.csr_array(X):
         fit = fit_mean(rows, sample_weight=weights)
@@ -66,7 +71,7 @@ def test_sparse_and_weighted_fits_are_drawn_and_groups_are_refused():
         exact = np.linalg.eigvalsh(np.cov(X.T, aweights=fit.weights * weights, ddof=0))[::-1]
         assert_allclose(after, exact[:20], rtol=0.01)
     with pytest.raises(ValueError, match="does not work with by"):
-        fit_mean(X, by=weights).plot()
+        plot.projection(fit_mean(X, by=weights))
 
 
 def test_a_group_in_a_narrow_direction_is_shown():
@@ -111,9 +116,8 @@ ODD_TABLES = {
 @pytest.mark.parametrize("rows", ODD_TABLES.values(), ids=ODD_TABLES)
 def test_every_finite_row_of_an_odd_table_is_drawn(rows):
     fit = fit_mean(rows)
-    left, _ = fit.plot()
-    left.figure.draw_without_rendering()
-    drawn = np.vstack(list(points(left).values()))
+    fit.plot()[0].figure.draw_without_rendering()
+    drawn = np.vstack(list(points(plot.projection(fit)).values()))
     assert np.isfinite(drawn).all()
     assert len(drawn) == np.isfinite(rows.reshape(len(rows), -1)).all(axis=1).sum()
 

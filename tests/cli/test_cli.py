@@ -492,7 +492,6 @@ def test_an_interrupted_output_leaves_the_old_file(tmp_path):
         ("mean t.csv --array X", "--array is for npz"),
         ("mean t.csv --by nope", "no column is called 'nope'"),
         ("mean t.csv --by id --reference t.csv", "--reference does not work with --by"),
-        ("mean t.csv --by id --plot p.png", "--plot does not work with --by"),
         ("mean t.csv --weight age --method que", "--weight does not work with --method que"),
         ("mean t.csv --weight tilt", "--weight must be finite and not negative"),
         ("mean t.csv --weight id", "line 2, column 'id'"),
@@ -550,8 +549,10 @@ def test_shift_names_a_gap_and_doubts_tiny_percentages(refusal, capsys):
 @pytest.mark.parametrize(
     ("argv", "labels"),
     [
-        ("mean t.csv", ["removed (2)", "eigenvalue"]),
-        ("mean t.csv --cells", ["cells were left out"]),
+        ("mean t.csv", ["kept (38)", "eigenvalue", "plain mean", "Where in the table"]),
+        ("mean t.csv --columns tilt", ["<!-- tilt -->"]),
+        ("mean t.csv --by id", ["s7 (0 of 1)"]),
+        ("mean t.csv --cells", ["cells were left out", "<!-- tilt -->"]),
         ("shift a.csv --percent", ["accuracy on shifted data"]),
         (
             "bench --attacks group --shapes 50x2 50x4 --eps .1 .2 --repeats 1",

@@ -32,6 +32,13 @@ class Groups:
         keys = self.labels.row(place)
         return keys if len(keys) > 1 else keys[0]
 
+    def listed(self) -> tuple:
+        """Every label, as a Python value unless it is a NumPy time, which may become a count."""
+        if not hasattr(self.labels, "row"):
+            is_plain = isinstance(self.labels, np.ndarray) and self.labels.dtype.kind not in "mM"
+            return tuple(self.labels.tolist() if is_plain else self.labels)
+        return tuple(keys if len(keys) > 1 else keys[0] for keys in self.labels.rows())
+
     def result(self, means: np.ndarray, table: Table) -> Any:
         """One row for each group, in the table's own library if it has names."""
         means = means.astype(table.result_dtype, copy=False).reshape(len(self), *table.row_shape)

@@ -9,16 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robustcore._common.checks import Floats, number
-from robustcore._input.arrays import real_array
 from robustcore._input.table import Axis
+from robustcore._mean.fitted import Fitted
 from robustcore._mean.noise import ErrorBars
+from robustcore._mean.printed import printed
 from robustcore._scores.scoring import Scoring, score_new_rows
 from robustcore._stored import Frozen
 
-_STEPS_SHOWN = 6
 _ROWS_SHOWN = 5
 _COLUMNS_SHOWN = 5
-_COUNTS_SHOWN = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,9 +56,6 @@ class Step(Frozen):
     columns: NDArray[np.intp] = field(default_factory=lambda: np.empty(0, np.intp))
 
     def __repr__(self) -> str:
-        return self._described(None)
-
-    def _described(self, names: tuple | None) -> str:
         parts = [
             f"reason={self.reason!r}",
             f"rows={_abridged(self.rows, _ROWS_SHOWN)}",
@@ -69,7 +65,7 @@ class Step(Frozen):
         if not math.isnan(self.confidence):
             parts.append(f"confidence={self.confidence:.2f}")
         if len(self.columns):
-            parts.append(f"columns={_abridged(self.columns, _COLUMNS_SHOWN, names)}")
+            parts.append(f"columns={_abridged(self.columns, _COLUMNS_SHOWN)}")
         return f"Step({', '.join(parts)})"
 
 
@@ -107,6 +103,8 @@ class MeanFit(Frozen):
     groups : ndarray of shape (n,) or None
         With `by`, the row of `mean` to which each row belongs, or -1. `top_eigenvalue` and
         `error_bound` are then the largest of any group's.
+    group_labels : tuple or None
+        With `by`, the label of each row of `mean`.
 
     Examples
     --------
@@ -130,8 +128,10 @@ class MeanFit(Frozen):
     groups: NDArray[np.intp] | None = None
     scoring: Scoring | None = None
     error_bars: ErrorBars | None = None
-    # The `X` and `axis` that `fit_mean` was given. Not a field, so pickles and copies go without.
+    group_labels: tuple | None = None
+    # What `fit_mean` was given, and a few of its rows. No fields, so pickles and copies go without.
     _input: ClassVar[tuple[Any, Axis] | None] = None
+    _witness: ClassVar[np.ndarray | None] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -260,8 +260,32 @@ class MeanFit(Frozen):
         whole, kept = (np.bincount(groups + 1, w)[1:] for w in (given, given * self.weights))
         return float(np.max(1 - kept[kept > 0] / whole[kept > 0], initial=0))
 
+    def table(self, X: ArrayLike | None = None, axis: Axis = 0) -> dict[str, np.ndarray]:
+        """Each column's robust mean beside its plain one, ready for any library's data frame.
+
+        Parameters
+        ----------
+        X, axis
+            As for `plot`.
+
+        Returns
+        -------
+        dict of ndarray
+            ``column``, ``mean`` and ``plain_mean``, which is that of all finite cells under
+            `sample_weight`. With `by` there is an entry for each group and column, and
+            ``group``, its ``rows`` and the rows ``removed`` come first.
+
+        Examples
+        --------
+        >>> from robustcore import fit_mean
+        >>> fit = fit_mean([1.0, 2.0, 3.0, 1002.0], eps=0.25, sigma=1, method="filter")
+        >>> fit.table()
+        {'column': array([0]), 'mean': array([2.]), 'plain_mean': array([252.])}
+        """
+        return Fitted(self, X, axis).columns()
+
     def plot(self, X: ArrayLike | None = None, axis: Axis = 0, *, ax: Any = None) -> Any:
-        """Draw why rows were removed: the telling projection, and the spectrum before and after.
+        """Draw what was removed, why, and from where in the table, as `plot.mean_fit` does.
 
         Needs the ``plot`` extra. For this a fit refers to its table, and so keeps it in memory;
         a pickle or a ``copy.copy`` of the fit does not.
@@ -273,61 +297,32 @@ class MeanFit(Frozen):
         axis : int, tuple of int or None
             As passed to `fit_mean`; used only with `X`.
         ax : Axes or a pair of Axes, optional
-            A single one is split in two.
+            For the first two panels alone. A single one is split in two.
 
         Returns
         -------
         ndarray of two Axes
+            The first two panels. Their ``figure.axes`` has all.
 
         Examples
         --------
         >>> from robustcore import fit_mean
         >>> fit = fit_mean([1.0, 2.0, 3.0, 1002.0], eps=0.25, sigma=1, method="filter")
         >>> [ax.get_title() for ax in fit.plot()]
-        ['Which rows were removed', 'Spectrum of the covariance']
+        ['The values', 'Where in the table']
         """
         # Found by its public name, since `plot` is built on this layer.
         return import_module("robustcore.plot").mean_fit(self, X, axis, ax=ax)
 
     def __repr__(self) -> str:
-        mean = f"one for each of {len(self.mean)} groups" if self.groups is not None else ""
-        shown: dict = {"precision": 4, "threshold": 6, "max_line_width": 200}
-        mean = mean or np.array2string(real_array(self.mean, "mean").ravel(), **shown)
-        lines = [
-            f"mean: {mean}",
-            f"outliers: {np.count_nonzero(self.outliers)} of {len(self.weights)} rows "
-            f"({self.removed_fraction:.1%} of the weight removed)",
-            *_cell_summary(self.cell_counts, len(self.weights), self.column_names),
-            f"top eigenvalue: {self.top_eigenvalue:.4g}",
-            *_listed("steps:", self.steps, self.column_names),
-            *_listed("doubts (stood out, but were kept):", self.doubts, self.column_names),
-        ]
-        if not self.converged:
-            lines.append("NOT CONVERGED: the rows that remain still vary more than they should")
-        return "\n  ".join(["MeanFit", *lines])
+        return printed(self).text()
+
+    def _repr_html_(self) -> str:
+        return printed(self).markup()
 
 
-def _cell_summary(counts: NDArray[np.intp] | None, n: int, names: tuple | None) -> list[str]:
-    if counts is None:
-        return []
-    total, damaged = counts.sum(), np.count_nonzero(counts)
-    most = np.argsort(-counts, kind="stable")[: min(damaged, _COUNTS_SHOWN)]
-    parts = [f"{j if names is None else repr(names[j])}: {counts[j]}" for j in most]
-    if damaged > _COUNTS_SHOWN:
-        parts.append(f"and {damaged - _COUNTS_SHOWN} more")
-    headline = f"cells left out: {total} ({total / n / len(counts):.1%})"
-    return [headline, f"  by column: {', '.join(parts)}"] if total else [headline]
-
-
-def _listed(title: str, steps: tuple[Step, ...], names: tuple | None) -> list[str]:
-    lines = [f"  {step._described(names)}" for step in steps[:_STEPS_SHOWN]]
-    if len(steps) > _STEPS_SHOWN:
-        lines.append(f"  and {len(steps) - _STEPS_SHOWN} more")
-    return [title, *lines] if steps else []
-
-
-def _abridged(positions: NDArray[np.intp], most: int, names: tuple | None = None) -> str:
-    shown = [str(i) if names is None else repr(names[i]) for i in positions[:most]]
+def _abridged(positions: NDArray[np.intp], most: int) -> str:
+    shown = list(map(str, positions[:most]))
     if len(positions) > most:
         shown.append(f"... {len(positions)} in all")
     return f"[{', '.join(shown)}]"

@@ -10,6 +10,7 @@ from robustcore._input.libraries import is_dask, is_sparse
 from robustcore._input.table import as_input, core_dtype, row_axes
 from robustcore._mean.core import Options
 from robustcore._mean.fit import MeanFit, Step
+from robustcore._mean.fitted import witness
 from robustcore._mean.moments import moments
 from robustcore._mean.noise import ErrorBars
 from robustcore._mean.run import Found
@@ -58,8 +59,10 @@ def report(found: Found, options: Options) -> MeanFit:
         groups=None if groups is None else groups.of_rows,
         scoring=scoring,
         error_bars=_error_bars(found, options, left_out),
+        group_labels=None if groups is None else groups.listed(),
     )
     object.__setattr__(fit, "_input", (found.given.X, found.axis))
+    object.__setattr__(fit, "_witness", witness(fit, table))
     return fit
 
 

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterable
 from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,8 @@ def run(args: argparse.Namespace) -> str:
     fit = _fit(sheet, args, sample_weight=sheet.weights, by=by and by.numbers, reference=reference)
     account = account_of(sheet, fit)
     with Drafts() as drafts:
+        if args.plot:
+            _draw(drafts.of(args.plot), fit, account, by)
         _write(args, drafts, sheet, fit, account)
         found = report(sheet, fit, account, by, args.eps, args.sigma)
     if args.json:
@@ -63,26 +66,27 @@ def run(args: argparse.Namespace) -> str:
 def _check(args: argparse.Namespace) -> None:
     if args.reference == "-" and "-" in args.files:
         raise ValueError("FILE and --reference cannot both be standard input")
-    for flag in ("reference", "plot"):
-        if args.by and getattr(args, flag) is not None:
-            raise ValueError(f"--{flag} does not work with --by")
+    if args.by and args.reference is not None:
+        raise ValueError("--reference does not work with --by")
     for flag in ("reference", "weight"):
         if args.method != "auto" and getattr(args, flag) is not None:
             raise ValueError(f"--{flag} does not work with --method {args.method}")
     _row_files.check(args, [*args.files, args.reference], args.plot)
 
 
+def _draw(path: Path, fit: MeanFit, account: Account, by: Labelled | None) -> None:
+    from robustcore.plot._fitted import FittedRows
+    from robustcore.plot._overview import fill
+
+    rows = FittedRows(fit, account.X, 0)
+    rows.names, rows.group_labels = account.names, by and by.labels
+    with saved_figure(path, panels=2) as figure:
+        fill(figure, rows)
+
+
 def _write(
     args: argparse.Namespace, drafts: Drafts, sheet: Sheet, fit: MeanFit, account: Account
 ) -> None:
-    if args.plot:
-        from robustcore import plot
-
-        with saved_figure(drafts.of(args.plot), panels=2 + args.cells) as figure:
-            axes = figure.subplots(1, 2 + args.cells)
-            plot.mean_fit(fit, sheet.X, ax=axes[:2])
-            if args.cells:
-                plot.cells(fit, ax=axes[2])
     steps, removed = steps_of_rows(fit), np.flatnonzero(fit.outliers)
     if args.rows:
         found: dict[str, Iterable] = {

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robustcore import MeanFit, Step
-from robustcore._mean.account import Account
+from robustcore._mean.account import Account, headline
 from robustcore.cli._names import distinct, shortened
 from robustcore.cli._read import Sheet
 
@@ -70,10 +70,11 @@ def report(
 
 def _means(sheet: Sheet, fit: MeanFit, account: Account) -> dict[str, Any]:
     plain = account.plain_mean()
+    order = np.argsort(-account.moved(fit.mean[None], plain[None])[0], kind="stable")
     return {
         "mean": _named(sheet, fit.mean),
         "plain_mean": _named(sheet, plain),
-        "moved_most": [sheet.names[j] for j in account.moved_most(fit.mean, plain)[:_MOVED_NAMED]],
+        "moved_most": [sheet.names[j] for j in order[:_MOVED_NAMED]],
     }
 
 
@@ -109,7 +110,7 @@ def _step(step: Step, names: list[str], account: Account) -> dict[str, Any]:
         "distance": step.distance,
         "confidence": step.confidence,
         "columns": [names[j] for j in step.columns],
-        "headline": account.headline(step),
+        "headline": headline(step),
         "details": account.details(step),
     }
 

@@ -1,6 +1,5 @@
 """The report of `robustcore mean` for a reader: the verdict, its reasons, and then the means."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from robustcore._common.files import aligned, printable
-from robustcore._mean.account import counted, row_list
+from robustcore._mean.account import NOT_CONVERGED, costliest, counted, heading, row_list
 from robustcore.cli._names import distinct, listed, shortened
 
 Report = dict[str, Any]
@@ -55,7 +54,7 @@ def _verdict(report: Report, weighted: bool) -> Iterator[str]:
         yield "Stood out, but were kept"
         yield from _steps(report["doubts"], files)
     if not report["converged"]:
-        yield "NOT CONVERGED: the rows that remain still vary more than they should"
+        yield NOT_CONVERGED
     yield from remarks(report)
     proof = report["certificate"]
     target = "weighted" if weighted or proof["sigma"] is None else "plain"
@@ -70,16 +69,13 @@ def _verdict(report: Report, weighted: bool) -> Iterator[str]:
 
 def _steps(steps: list[Report], files: list[Report]) -> Iterator[str]:
     """The steps that cost most, in their order."""
-    by_weight = sorted(range(len(steps)), key=lambda k: -steps[k]["weight"])
-    for step in (steps[k] for k in sorted(by_weight[:_STEPS_SHOWN])):
-        group = f" of group {shortened(step['group'])!r}" if "group" in step else ""
-        is_sure = math.isnan(step["confidence"]) or step["reason"] == "non-finite"
-        sure = "" if is_sure else f", confidence {step['confidence']:.2f}"
-        rows = f": {row_list(step['rows'])}" if step["rows"] else ""
-        yield f"  {step['headline']}{group}{sure}{rows}"
+    shown, others = costliest([step["weight"] for step in steps], _STEPS_SHOWN)
+    for step in (steps[k] for k in shown):
+        told = step["headline"], step["reason"], step["confidence"], step["rows"]
+        yield f"  {heading(*told, step.get('group'))}"
         places = _places(np.array(step["rows"]), files) if len(files) > 1 else ()
         yield from (f"    {detail}" for detail in (*step["details"], *places))
-    if rest := Counter(steps[k]["reason"] for k in by_weight[_STEPS_SHOWN:]):
+    if rest := Counter(steps[k]["reason"] for k in others):
         yield "  and more steps: " + ", ".join(f"{k} {reason}" for reason, k in rest.items())
 
 

@@ -6,19 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-_LONGEST_NAME = 40
+from robustcore._mean.account import shortened
+
 _ENTRY = re.compile(r"(\[\d+\])+$")
 
 
 def stem(name: str) -> str:
     """The list's name, if `name` is that of an entry such as ``emb[3]``."""
     return _ENTRY.sub("", name)
-
-
-def shortened(name: str) -> str:
-    """`name` for a terminal. Long names tend to differ at one end, so the middle goes."""
-    half = _LONGEST_NAME // 2
-    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}...{name[2 - half :]}"
 
 
 def listed(remarks: dict[str, str], most: int = 8) -> str:

@@ -1,7 +1,6 @@
-"""Why a fit removed the rows that it did."""
+"""A fit in all columns at once: the rows' most telling projection, and the spectrum."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import defaultdict
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,55 +11,17 @@ from robustcore._common.checks import Floats, integer
 from robustcore._input.table import Axis
 from robustcore._mean import MeanFit
 from robustcore.linalg import top_eigenpairs
-from robustcore.plot._fitted import FittedRows
-from robustcore.plot._style import AMBER, BLUE, RED, axes, legend, log_scale, new_axes
+from robustcore.plot._fitted import FittedRows, sample
+from robustcore.plot._kinds import Kind, among, kinds_of
+from robustcore.plot._style import BLUE, RED, axes, dots, legend, legend_below, log_scale
 from robustcore.plot._telling import telling_view
 
 _MOST_GROUPS = 8
 # Farther out than this many standard deviations, an axis turns logarithmic.
 _LINEAR_REACH = 100
-
-
-def mean_fit(
-    fit: MeanFit,
-    X: ArrayLike | None = None,
-    axis: Axis = 0,
-    *,
-    ax: Axes | Sequence[Axes] | None = None,
-) -> Any:
-    """`projection` and `spectrum` together. This is `MeanFit.plot`.
-
-    Parameters
-    ----------
-    fit : MeanFit
-    X : array_like, optional
-        The table that was fitted. Needed only if `fit` was pickled or copied.
-    axis : int, tuple of int or None
-        As passed to `fit_mean`; used only with `X`.
-    ax : Axes or a pair of Axes, optional
-        A single one is split in two.
-
-    Returns
-    -------
-    ndarray of two Axes
-
-    Examples
-    --------
-    >>> from robustcore import contamination, fit_mean
-    >>> X, _ = contamination.shell(np.random.default_rng(0).normal(size=(1000, 200)), 0.1)
-    >>> left, right = mean_fit(fit_mean(X))
-    >>> left.get_legend_handles_labels()[1]
-    ['kept (900)', 'removed (100)']
-    """
-    rows = FittedRows(fit, X, axis)
-    if isinstance(ax, Axes):
-        ax.set_axis_off()
-        pair = [ax.inset_axes((left, 0, 0.42, 1)) for left in (0, 0.58)]
-    else:
-        pair = list(np.ravel(new_axes(2) if ax is None else ax))  # type: ignore[arg-type]
-    if len(pair) != 2:
-        raise ValueError(f"ax must be one Axes or two, not {len(pair)}")
-    return np.array([_projection(rows, axes(pair[0])), _spectrum(rows, 20, axes(pair[1]))])
+_MOST_RINGS = 4
+# Copies are marked if they are this share of their kind, as a table of counts has many by chance.
+_MARKED_SHARE = 0.05
 
 
 def projection(
@@ -69,7 +30,8 @@ def projection(
     """The rows, along the two directions in which the removed ones stand out most.
 
     If none was removed, the directions are those of the doubted rows, or else the principal
-    components of the standardised columns. A large table is shown by a sample.
+    components of the standardised columns. A large table is shown by a sample. Each step has
+    its colour, and a ring with a count marks exact copies.
 
     Parameters
     ----------
@@ -87,7 +49,7 @@ def projection(
     >>> projection(fit_mean(np.random.default_rng(0).normal(size=(500, 5)))).get_title()
     'Nothing stands out'
     """
-    return _projection(FittedRows(fit, X, axis), axes(ax))
+    return draw_projection(FittedRows(fit, X, axis), axes(ax))
 
 
 def spectrum(
@@ -115,41 +77,35 @@ def spectrum(
     >>> before.get_ydata().round(), after.get_ydata().round(2)
     (array([187500.]), array([0.67]))
     """
-    return _spectrum(FittedRows(fit, X, axis), integer(k, "k", 1), axes(ax))
+    return draw_spectrum(FittedRows(fit, X, axis), axes(ax), integer(k, "k", 1))
 
 
-def _projection(rows: FittedRows, ax: Axes) -> Axes:
-    fit = rows.fit
+def draw_projection(rows: FittedRows, ax: Axes) -> Axes:
+    rows.require_one_group()
+    fit, kinds = rows.fit, among(kinds_of(rows.fit, rows.names), rows.finite)
     removed = fit.outliers & rows.finite
     doubted = np.zeros_like(removed)
     for step in fit.doubts:
         doubted[step.rows] = ~fit.outliers[step.rows]
-    kinds = [
-        ("kept", ~fit.outliers & ~doubted & rows.present, BLUE, "o"),
-        ("doubted, but kept", doubted, AMBER, "s"),
-        ("removed", removed, RED, "X"),
-    ]
-    # In proportion, except that a few removed rows must not drop out of the sample.
-    sizes = [max(int(rows.budget * mask.mean()), rows.budget // 10) for _, mask, _, _ in kinds]
-    shown = np.sort(np.concatenate([*map(rows.sample, (kind[1] for kind in kinds), sizes)]))
+    shown = sample([kind.mask for kind in kinds], rows.budget)
+    cells = rows.take(shown)
     suspect, steps = (removed, fit.steps) if removed.any() else (doubted, fit.doubts)
     if suspect[shown].all():
         suspect = np.zeros_like(suspect)
     largest = sorted(steps, key=lambda step: -len(step.rows))[:_MOST_GROUPS]
     groups = [np.isin(shown, step.rows) & suspect[shown] for step in largest]
-    view = telling_view(rows.take(shown), suspect[shown], groups)
+    view = telling_view(cells, suspect[shown], groups)
     one_direction = not view[:, 1].any()
     if one_direction:
         view[:, 1] = shown
 
-    size = float(np.clip(600 / np.sqrt(len(shown)), 8, 30))
-    for name, mask, colour, marker in kinds:
-        if mask.any():
-            style: dict = {"c": colour, "marker": marker, "s": size * (1.6 if marker == "X" else 1)}
-            label = f"{name} ({np.count_nonzero(mask):,})"
-            ax.scatter(*view[mask[shown]].T, **style, alpha=0.55, linewidths=0, label=label)
+    dots(ax, view, kinds, shown)
+    if not one_direction:
+        _ring_copies(ax, cells, view, kinds, shown)
     if not rows.finite.all():
-        ax.plot([], [], " ", label=f"not finite ({np.count_nonzero(~rows.finite):,})")
+        ax.plot(
+            [], [], " ", label=f"not drawn: a missing value ({np.count_nonzero(~rows.finite):,})"
+        )
     for which, values in zip("x" if one_direction else "xy", view.T, strict=False):
         if np.abs(values).max() > _LINEAR_REACH:
             _compress(ax, which, values)
@@ -161,8 +117,37 @@ def _projection(rows: FittedRows, ax: Axes) -> Axes:
         xlabel=f"{first} (standard deviations)",
         ylabel="row" if one_direction else second,
     )
-    legend(ax, markerscale=1.5)
+    legend_below(ax)
     return ax
+
+
+def _ring_copies(
+    ax: Axes, cells: Floats, view: Floats, kinds: list[Kind], shown: np.ndarray
+) -> None:
+    """Copies lie on one spot, and would pass for one row."""
+    rings = []
+    for kind in kinds:
+        own, whole = np.flatnonzero(kind.mask[shown]), np.count_nonzero(kind.mask)
+        alike = defaultdict(list)
+        for i in own:
+            alike[hash((cells[i] + 0).tobytes())].append(i)
+        for copies in alike.values():
+            if len(copies) > max(1 if kind.is_removed else 2, _MARKED_SHARE * len(own)):
+                count = len(copies) * whole / len(own)
+                told = f"{count:,.0f}"
+                if len(copies) < len(own) < whole:
+                    told = f"about {float(f'{count:.2g}'):,.0f}"
+                rings.append((count, told, copies[0], kind.colour))
+    middle = view[:, 0].min() / 2 + view[:, 0].max() / 2
+    for _, told, i, colour in sorted(rings, reverse=True)[:_MOST_RINGS]:
+        ax.plot(*view[i], "o", ms=13, mfc="none", mec=colour, mew=1.5)
+        is_left = view[i, 0] < middle
+        side: dict = {"ha": "left" if is_left else "right", "va": "center", "size": "small"}
+        offset = (10 if is_left else -10, 0)
+        ground = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1}
+        ax.annotate(
+            f"{told} copies", view[i], offset, textcoords="offset points", bbox=ground, **side
+        )
 
 
 def _compress(ax: Axes, which: str, values: Floats) -> None:
@@ -174,14 +159,16 @@ def _compress(ax: Axes, which: str, values: Floats) -> None:
     getattr(ax, f"set_{which}ticks")(ticks[(values.min() <= ticks) & (ticks <= values.max())])
 
 
-def _spectrum(rows: FittedRows, k: int, ax: Axes) -> Axes:
-    weights, finite, title = rows.weights, rows.finite * rows.given, "Spectrum of the covariance"
-    if not isinstance(rows.table.cells, np.ndarray):
-        shown = np.sort(rows.sample(finite > 0, rows.budget))
+def draw_spectrum(rows: FittedRows, ax: Axes, k: int = 20) -> Axes:
+    rows.require_one_group()
+    weights, finite = rows.fit.weights * rows.given, rows.finite * rows.given
+    title, X = "Spectrum of the covariance", rows.X
+    if not isinstance(X, np.ndarray):
+        shown = sample([finite > 0], rows.budget)
         X, weights, finite = rows.take(shown), weights[shown], finite[shown]
         title += f", in {len(shown):,} rows"
-    else:
-        X = rows.table.view()
+    elif rows.left_out is not None:
+        X = rows.take(slice(None))
     k = min(k, X.shape[1], max(int(np.count_nonzero(weights)) - 1, 1))
     spectra = []
     for label, shares, colour, marker in (
