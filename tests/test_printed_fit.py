@@ -161,6 +161,11 @@ def test_a_table_that_was_written_to_is_not_reported_as_the_fitted_one(rows):
         fit.table()
 
 
+def test_a_lone_number_and_odd_names_print():
+    assert line_of(fit_mean(3.0, axis=None), "the value") == [3, 3]
+    assert f"column nan {SENTENCE}" in repr(fit_mean(FRAME.set_axis([0, np.nan, 2], axis=1)))
+
+
 def test_row_numbers_are_not_taken_for_an_index():
     assert "iloc" in repr(fit_mean(FRAME[1:])) and "iloc" not in repr(fit_mean(FRAME))
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from robustcore._input import dask_frames
 from robustcore._input.arrays import real_array
-from robustcore._input.frames import in_order
+from robustcore._input.frames import column_names, in_order
 from robustcore._input.libraries import (
     as_narwhals,
     is_dask,
@@ -153,13 +153,15 @@ def witness(fit: Any, table: Table) -> np.ndarray | None:
         touched = touched | arrange(fit.cells, fit._input[1]).view().any(axis=1)
     rows = np.flatnonzero(touched)
     rows = rows[:: 1 + len(rows) * table.d // _WITNESS_CELLS]
-    cells = table.cells[np.unravel_index(rows, table.cells.shape[: table.row_axes])]
+    cells = table.cells[None]
+    cells = cells[np.unravel_index(rows, cells.shape[: table.row_axes + 1])]
     # Sorted, since the fit may have read the columns in another order.
     return np.sort(core_array(cells).reshape(len(rows), table.d))
 
 
 def _table(X: Any, axis: Axis, names: tuple | None) -> Table:
-    if names is not None and axis == 0:
+    # As text, since a name may be NaN.
+    if names is not None and axis == 0 and str(column_names(X)) != str(list(names)):
         # A frame may have gained columns, such as the fit's own mask.
         X = in_order(X, names, "X")
     if is_sparse(X):
