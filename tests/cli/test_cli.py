@@ -61,6 +61,7 @@ SAME_TABLE = {
     "spare delimiters": CLEAN.replace("\n", ",\n"),
     "ids like comments": CLEAN.replace("\ns1", "\n#1"),
     "units": CLEAN.replace("\n", "\n,g,deg,years\n", 1),
+    "units and a dash": CLEAN.replace("\n", "\n,$,-,\n", 1),
     "dashes for units": CLEAN.replace("\n", "\n,-,-,-\n", 1),
     "totals and means": CLEAN + "Total,{:.2f},{:.2f},{:.2f}\nMean,1,2,3".format(*X.sum(axis=0)),
     "one total": CLEAN + f"Sum,{X[:, 0].sum():.2f},,\n",

@@ -101,8 +101,11 @@ class TextPart(Part):
         # A footnote fills one cell. With more, or with an id, it is a row that has no values.
         has_more = (np.count_nonzero(kinds, axis=1) > 1) | (kinds == Kind.NUMBER).any(axis=1)
         is_data |= has_more & ~has_words
-        first = int(not is_data[0] and has_words[0])
-        if is_data[1:].any() and set(self.cells.row(self.rows[0])) <= {"", "-"}:
+        first, top = int(not is_data[0] and has_words[0]), self.cells.row(self.rows[0])
+        # A dash says that a column has no unit.
+        is_unit = (kinds[0] == Kind.WORD) | np.isin(top, ("", "-"))
+        named = len(columns) > 1 and has_words[0] and is_unit[columns].all()
+        if is_data[1:].any() and (named or set(top) <= {"", "-"}):
             first = 1
         end = len(is_data) - int(is_data[::-1].argmax())
         if first:
