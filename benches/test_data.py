@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from robustcore import robust_mean
+from robustcore import fit_mean, robust_mean
 from robustcore._mean import core
 
 CELL_SHAPES = {"sensors": (200_000, 20), "embeddings": (20_000, 384), "frames": (15, 512, 512)}
@@ -94,3 +94,31 @@ def test_the_way_in(benchmark, method):
         "np.median": lambda: np.median(X, axis=0),
     }
     benchmark(calls[method])
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((80_000, 128), "f8"), ((40_000, 768), "f4"), ((200, 100_000), "f4")]
+)
+def test_dask_traffic(capsys, shape, dtype):
+    """Passes over a Dask array, and what they bring to the client."""
+    import dask.array  # here, since `test_sparse_peak` weighs this module's imports
+
+    X = np.random.default_rng(0).standard_normal(shape, dtype)
+    X[: len(X) // 8] = 1 + 0.3 * X[: len(X) // 8]
+    chunks, sizes = dask.array.from_array(X, (len(X) // 8, -1)), []
+
+    def get(*args, **options):
+        results = dask.get(*args, **options)
+        sizes.append(dask.sizeof.sizeof(results))
+        return results
+
+    calls = {
+        "auto": robust_mean,
+        "filter": partial(robust_mean, eps=0.125, sigma=1, method="filter"),
+        "fit_mean": fit_mean,
+    }
+    for name, call in calls.items():
+        sizes.clear()
+        with dask.config.set(scheduler=get), capsys.disabled():
+            call(chunks)
+            print(f"\n{shape} {name}: {len(sizes)} passes, {sum(sizes) / 1e6:.1f} MB", end="")
