@@ -55,6 +55,7 @@ def test_a_fit_names_the_column_the_values_the_rows_and_both_means(X, axis, name
 def test_of_many_columns_those_that_moved_most_in_their_own_spread_are_shown():
     X = RNG.normal(size=(300, 400))
     X[:, 5] *= 1e9
+    X[:, 6], X[:10, 6] = 0, 1e-8
     X[:10, 77], X[:10, 399] = -9999, 999
     lines = repr(fit_mean(X)).split("\n\n")[1].splitlines()
     assert [line.split()[1] for line in lines[1:3]] == ["77", "399"] and len(lines) < 15

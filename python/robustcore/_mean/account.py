@@ -66,6 +66,8 @@ class Account:
             gaps = np.abs(dense(self.X[rows]) - means[groups[rows]])
             counted = np.isfinite(gaps) & (self.cells is None or ~self.cells[rows])
             spread = np.sum(gaps, axis=0, where=counted) / counted.sum(axis=0)
+            # In a constant column, any speck of rounding would be the largest move of all.
+            spread[spread == 0] = np.median(spread[spread > 0]) if (spread > 0).any() else 0
             rounding = 8 * np.finfo(means.dtype).eps * np.abs(means) + 1e-5 * spread
             shift = np.abs(plain - means)
             return np.nan_to_num(np.where(shift > rounding, shift / spread, 0))

@@ -19,8 +19,8 @@ from robustcore.plot._window import Window
 
 _MOST_GROUPS = 15
 _EXTREMES = 50
-# A bar this many times lower than the highest could not be seen on a linear scale.
-_FAINTEST_BAR = 40
+# On a linear scale, a kind this many times lower than the highest bar is missed, and a bar unseen.
+_FAINTEST_KIND, _FAINTEST_BAR = 40, 200
 # In a margin, a mean stands short of the values that drew it there.
 _MEAN_DEPTH = 0.65
 _WILD = "#7B3294"
@@ -132,7 +132,9 @@ def draw_histogram(rows: FittedRows, ax: Axes, column: Any = None) -> Axes:
         below = below + counts
         heights += [counts.max()]
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    if heights and max(heights) > _FAINTEST_BAR * min(heights):
+    if heights and below.max() > min(
+        _FAINTEST_KIND * min(heights), _FAINTEST_BAR * below[below > 0].min()
+    ):
         ax.set(yscale="log", ylim=(0.5, 2 * below.max()))
         ax.yaxis.set_major_formatter("{x:,.0f}")
         ax.yaxis.minorticks_off()
