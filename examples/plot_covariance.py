@@ -1,4 +1,4 @@
-"""The robust ellipse beside the plain one, on the Wisconsin breast cancer table.
+"""The ellipse of the tight core beside the plain one, on the Wisconsin breast cancer table.
 
 The rows are the benign tumours and 40 malignant ones, without their labels.
 
@@ -24,7 +24,7 @@ def main() -> None:
     benign = cells[table.target == 1]
     malignant = np.random.default_rng(0).permutation(cells[table.target == 0])[:STRANGERS]
     X = np.r_[benign, malignant]
-    fit = fit_covariance(X)
+    fit = fit_covariance(X, support_fraction=0.5)
 
     figure, ax = plt.subplots(figsize=(7, 4.2), layout="constrained")
     ax.scatter(*benign.T, s=9, color="0.6", label="benign")
@@ -33,7 +33,7 @@ def main() -> None:
     circle = np.sqrt(limit) * np.c_[np.cos(angles), np.sin(angles)]
     for name, centre, covariance, style in [
         ("np.cov", X.mean(axis=0), np.cov(X.T), "C1--"),
-        ("fit_covariance", fit.location, fit.covariance, "C0-"),
+        ("tight core", fit.location, fit.covariance, "C0-"),
     ]:
         root = np.linalg.cholesky(covariance)
         outside = ((np.linalg.solve(root, (malignant - centre).T) ** 2).sum(axis=0) > limit).sum()

@@ -10,10 +10,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.covariance import MinCovDet
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_diabetes, load_digits, load_wine
 from sklearn.decomposition import PCA
 
-from robustcore import fit_covariance
+from robustcore import fit_covariance, fit_mean
 from robustcore.sklearn import RobustCovariance
 
 # Each takes standard Gaussian rows and a unit vector.
@@ -62,7 +62,129 @@ def test_clean_rows_give_their_own_covariance(shape):
 
 def test_the_cut_does_not_narrow_the_estimate():
     X, root = correlated(40_000, 2, "far", 4000)
-    assert error(fit_covariance(X).covariance, root) < 0.04
+    assert error(fit_covariance(X, support_fraction=0.5).covariance, root) < 0.04
+
+
+@pytest.fixture
+def lenient_mean(monkeypatch):
+    """A mean that keeps every row, so that only the covariance's own search is judged."""
+
+    def keep_all(rows, **_):
+        return SimpleNamespace(outliers=np.zeros(len(rows), dtype=bool), steps=(), doubts=())
+
+    monkeypatch.setattr("robustcore._covariance.support.fit_mean", keep_all)
+
+
+def flagged(rng, n):
+    flag = rng.random((n, 1)) < 0.1
+    return np.c_[flag, rng.normal(size=(n, 6)) + 12 * flag * np.eye(6)[0]]
+
+
+def zero_together(rng, n):
+    return (rng.random((n, 1)) < 0.75) * rng.gamma(4, size=(n, 8))
+
+
+def two_clusters(rng, n):
+    return rng.exponential(size=(n, 6)) + 15 * (np.arange(n) < 0.4 * n)[:, None]
+
+
+ORDINARY = {
+    "uniform": lambda rng, n: rng.random((n, 2)),
+    "money": lambda rng, n: rng.lognormal(3, 1.5, (n, 4)),
+    "one long tail": lambda rng, n: np.c_[rng.normal(size=(n, 10)), rng.lognormal(size=n)],
+    "heavy rows": lambda rng, n: rng.normal(size=(n, 10)) / np.sqrt(rng.chisquare(4, (n, 1))),
+    "counts": lambda rng, n: rng.poisson(rng.gamma(1, 3, (n, 1)) * np.ones(6)),
+    "three levels": lambda rng, n: rng.choice(3, (n, 6), p=[0.45, 0.45, 0.1]),
+    "flag": flagged,
+    "zero together": zero_together,
+    "two clusters": two_clusters,
+}
+
+
+@pytest.mark.parametrize("n", [500, 3000, 20_000])
+@pytest.mark.parametrize("kind", ORDINARY)
+def test_an_ordinary_table_gets_its_own_covariance(kind, n, lenient_mean):
+    for seed in range(3):
+        X = ORDINARY[kind](np.random.default_rng(seed), n)
+        assert_allclose(fit_covariance(X).covariance, np.cov(X.T, ddof=0), rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize("load", [load_breast_cancer, load_diabetes, load_wine])
+def test_a_real_table_keeps_its_rows_and_its_axes(load):
+    X = load().data
+    fit, plain = fit_covariance(X), PCA().fit(X)
+    assert_array_equal(fit.support, ~fit_mean(X).outliers)
+    assert fit.support.mean() > 0.99
+    assert (abs(fit.components[:2] @ plain.components_[:2].T).diagonal() > 0.99).all()
+
+
+def test_the_tight_core_is_that_of_the_minimum_covariance_determinant():
+    X = np.random.default_rng(0).lognormal(0, 0.7, (1000, 4))
+    ours, theirs = RobustCovariance(support_fraction=0.5).fit(X), MinCovDet(random_state=0).fit(X)
+    assert theirs.support_.mean() < 0.8 and (ours.support_ == theirs.support_).mean() > 0.9
+    assert (ours.raw_support_ == theirs.raw_support_).mean() > 0.85
+
+
+@pytest.mark.parametrize("n", [300, 12_000])
+@pytest.mark.parametrize("share", [0.5, 0.75, 0.95])
+def test_the_core_holds_its_share_and_the_farthest_rows_go_first(share, n):
+    X = correlated(n, 5, "far", n // 5)[0]
+    support = fit_covariance(X, support_fraction=share).support
+    assert support.mean() >= share
+    assert support[: n // 5].sum() == max(round(share * n) - 4 * n // 5, 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tight_fifth_goes_from_a_table_of_groups(seed, lenient_mean):
+    rng = np.random.default_rng(seed)
+    X = rng.permutation(PCA(30, svd_solver="full").fit_transform(load_digits().data))[:1000]
+    point = rng.normal(size=30)
+    X[:200] = 0.3 * X[:200] + 10 * point / np.linalg.norm(point)
+    support = fit_covariance(X).support
+    assert not support[:200].any() and support[200:].mean() > 0.99
+
+
+@pytest.mark.parametrize("fault", ["opposite", "wider", "point"])
+def test_the_samples_cuts_reach_all_rows_of_a_long_table(fault, lenient_mean):
+    X, root = correlated(30_000, 30, fault, 3000)
+    X[-1] += 40 * root[:, 0]
+    fit = fit_covariance(X)
+    assert not fit.support[-1] and fit.support[3000:].mean() > 0.995
+    assert error(fit.covariance, root) < 1.2 * error(np.cov(X[3000:-1].T), root)
+
+
+@pytest.mark.parametrize("kind", ["cluster", "scattered"])
+@pytest.mark.parametrize("seed", range(8))
+def test_a_fifth_of_a_small_correlated_table_goes_at_twelve_deviations(kind, seed):
+    Z, directions = gaussian(50, 4, seed), gaussian(10, 4, seed + 100)
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    Z[:10] += 12 * (directions[0] if kind == "cluster" else directions)
+    mixing = np.linalg.cholesky(0.1 * np.eye(4) + 0.9).T * [1e-2, 1, 30, 1e3]
+    support = fit_covariance(Z @ mixing).support
+    assert not support[:10].any() and support[10:].sum() >= 38
+
+
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [((400_000, 10), {}), ((40_000, 100), {"support_fraction": 0.5}), ((400, 10_000), {})],
+)
+def test_memory_stays_within_three_times_the_table(shape, options):
+    X = gaussian(*shape)
+    X[: len(X) // 10] *= 3
+    tracemalloc.start()
+    fit_covariance(X, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * X.nbytes
+
+
+def test_the_raw_estimates_are_those_of_the_nearest_half():
+    X = correlated(400, 5, "far", 40)[0]
+    model = pickle.loads(pickle.dumps(RobustCovariance().fit(X)))
+    raw = model.raw_support_
+    assert raw.sum() == 203 and model.dist_[raw].max() < model.dist_[~raw].min()
+    assert_allclose(model.raw_location_, X[raw].mean(axis=0))
+    assert_allclose(model.raw_covariance_, np.cov(X[raw].T, ddof=0))
 
 
 def test_a_small_table_with_masked_outliers():
@@ -101,10 +223,7 @@ def test_a_table_that_is_made_of_groups_keeps_them():
 
 
 @pytest.mark.parametrize(("d", "shift"), [(3, 12), (20, 6), (20, 50), (600, 50)])
-def test_a_reference_keeps_the_tables_own_group_and_no_other(d, shift, monkeypatch):
-    # The mean keeps every row here, so that only the covariance's own search is judged.
-    lenient = SimpleNamespace(outliers=np.zeros(1000, dtype=bool))
-    monkeypatch.setattr("robustcore._covariance.support.fit_mean", lambda *_, **__: lenient)
+def test_a_reference_keeps_the_tables_own_group_and_no_other(d, shift, lenient_mean):
     X, reference = gaussian(1000, d), gaussian(30, d, 1)
     X[:200, 0] += shift
     reference[:6, 0] += shift
@@ -148,6 +267,9 @@ def test_with_every_row_kept_it_is_pca(d):
     ours, theirs = RobustCovariance(n_components=3, support_fraction=1).fit(X), PCA(3).fit(X)
     assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-4)
     assert_allclose(ours.covariance_, theirs.get_covariance() * 399 / 400, atol=1e-4)
+    assert_allclose(ours.explained_variance_ratio_, theirs.explained_variance_ratio_)
+    along = theirs.transform(X)
+    assert_allclose(ours.inverse_transform(along), theirs.inverse_transform(along), atol=1e-4)
 
 
 @pytest.mark.parametrize("options", [{}, {"n_components": 2}, {"assume_centered": True}], ids=str)

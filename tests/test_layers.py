@@ -16,6 +16,7 @@ LAYERS = [
     {"linalg"},
     {"_scores"},
     {"_mean"},
+    {"_groups"},
     {"_covariance", "_federated"},
     {""},
     set(),

@@ -1,6 +1,5 @@
 """The covariance of the clean rows."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from robustcore._common.checks import Floats, flag, integer, number
 from robustcore._common.threads import thread_count
-from robustcore._covariance.model import Model, full_model, low_rank_model
+from robustcore._covariance.model import Model
 from robustcore._input.evidence import trusted_rows
 from robustcore._input.table import Table, as_table
 from robustcore._scores.scoring import matched_columns
@@ -46,6 +45,13 @@ class CovarianceFit(Frozen):
     _model: Model
     _labels: tuple | None
 
+    @property
+    def explained_variance_ratio(self) -> Floats:
+        """Each of `explained_variance` as a share of the kept rows' whole variance."""
+        others = 0 if self.shrinkage else len(self.location) - len(self.components)
+        total = self.explained_variance.sum() + others * self._model.rest
+        return self.explained_variance / (total or 1)
+
     @cached_property
     def covariance(self) -> Floats:
         """The d x d matrix, which is positive definite. It is formed on first use."""
@@ -75,7 +81,7 @@ def fit_covariance(
     X: ArrayLike,
     *,
     n_components: int | None = None,
-    support_fraction: float = 0.5,
+    support_fraction: float | None = None,
     assume_centered: bool = False,
     reference: ArrayLike | None = None,
     seed: int = 0,
@@ -83,7 +89,8 @@ def fit_covariance(
 ) -> CovarianceFit:
     """The covariance and the principal components of the clean rows of `X`.
 
-    It also removes rows that leave the mean alone, such as two opposite groups or a wider shell.
+    It removes what `fit_mean` removes, and also groups that leave the mean alone, such as two
+    opposite ones or a wider shell. Tails, flags and the table's own clusters stay.
 
     Parameters
     ----------
@@ -92,8 +99,9 @@ def fit_covariance(
     n_components : int, optional
         Find only this many directions, and give all others one variance, as probabilistic PCA
         does. No large d x d matrix is then formed unless you read one.
-    support_fraction : float in [0.5, 1]
-        At least this share of the finite rows is kept.
+    support_fraction : float in [0.5, 1], optional
+        Fit the tight core of the rows, as the minimum covariance determinant does: tails are
+        trimmed too, but at least this share of the finite rows is kept.
     assume_centered : bool
         Take the kept rows' moments about zero, and not about their mean.
     reference : array_like, optional
@@ -116,23 +124,17 @@ def fit_covariance(
     table, rows = _matrix(X)
     if n_components is not None:
         n_components = integer(n_components, "n_components", 1, min(rows.shape))
-    share = number(support_fraction, "support_fraction", 0.5, 1)
+    share = support_fraction
+    share = None if share is None else number(share, "support_fraction", 0.5, 1)
     assume_centered, threads = flag(assume_centered, "assume_centered"), thread_count(n_threads)
     vouched = None if reference is None else trusted_rows(reference, table, 0, holes=False)
+    from robustcore._covariance.moments import Moments
     from robustcore._covariance.support import find_support
 
     support, factor = find_support(rows, vouched, share, seed, threads)
-
-    kept = rows[support]
-    with np.errstate(over="ignore", invalid="ignore"):
-        # From one of the rows, so that a constant column leaves exact zeros.
-        location = 0 * kept[0] if assume_centered else kept[0] + (kept - kept[0]).mean(axis=0)
-        kept -= location
-        kept *= math.sqrt(factor / len(kept))
-    if n_components is None:
-        model, components, variances, shrinkage = full_model(kept)
-    else:
-        model, components, variances, shrinkage = low_rank_model(kept, n_components, seed, threads)
+    moments = Moments(rows, support, assume_centered, factor)
+    model, components, variances, shrinkage = moments.estimate(n_components, seed, threads)
+    location = moments.location
     distances = model.squared_distances(rows, location)
     labels = None if table.labels is None else tuple(table.labels)
     return CovarianceFit(
@@ -140,8 +142,8 @@ def fit_covariance(
     )
 
 
-def _matrix(X: Any) -> tuple[Table, Floats]:
+def _matrix(X: Any) -> tuple[Table, np.ndarray]:
     table = as_table(X)
     if table.cells.ndim != 2:
         raise ValueError(f"X must be 2-D, with one row a sample, but has shape {table.cells.shape}")
-    return table, table.view().astype(np.float64, copy=False)
+    return table, table.view()

@@ -1,16 +1,21 @@
 """The robust covariance, in the place of `MinCovDet`."""
 
+import math
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.covariance import EmpiricalCovariance
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from robustcore._common.checks import Floats
+from robustcore._common.threads import thread_count
+from robustcore._covariance.cloud import nearest
 from robustcore._covariance.estimate import CovarianceFit, fit_covariance
+from robustcore._covariance.moments import Moments
+from robustcore._scores.company import FEWEST_ROWS
 from robustcore._stored import Stored
 from robustcore.sklearn._options import (
     RandomState,
@@ -18,6 +23,7 @@ from robustcore.sklearn._options import (
     reference_from,
     seed_from,
     threads_from,
+    unmasked,
 )
 
 
@@ -36,7 +42,8 @@ class RobustCovariance(
     assume_centered : bool, default False
         Take the kept rows' moments about zero.
     support_fraction : float in [0.5, 1], optional
-        At least this share of the rows is kept. By default, half.
+        Fit the tight core, as `MinCovDet` does, of at least this share of the rows. By default
+        only foreign rows go, and a clean table gets its own covariance.
     reference : array_like, optional
         Five or more rows that you trust. A group or a long tail that they share is kept.
     random_state : int, RandomState or None, default 0
@@ -50,11 +57,15 @@ class RobustCovariance(
     covariance_, precision_ : ndarray of shape (n_features, n_features)
     support_ : ndarray of bool, of shape (n_samples,)
         The rows that they were computed from.
+    raw_support_ : ndarray of bool, of shape (n_samples,)
+        The rows nearest to `location_`: `support_fraction` of them, or by default about half.
+    raw_location_, raw_covariance_ : ndarray
+        Their mean and covariance, with no correction for the cut.
     dist_ : ndarray of shape (n_samples,)
         The training rows' squared Mahalanobis distances.
     components_ : ndarray of shape (n_components, n_features)
         The principal directions, the widest first.
-    explained_variance_ : ndarray of shape (n_components,)
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
     result_ : robustcore.CovarianceFit
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
@@ -89,20 +100,42 @@ class RobustCovariance(
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         """Estimate the location and covariance of the clean rows of `X`; `y` is ignored."""
+        rows, seed = checked_rows(self, X, reset=True), seed_from(self.random_state)
+        threads = thread_count(threads_from(self.n_jobs))
         fit = fit_covariance(
-            checked_rows(self, X, reset=True),
+            rows,
             n_components=self.n_components,
-            support_fraction=0.5 if self.support_fraction is None else self.support_fraction,
+            support_fraction=self.support_fraction,
             assume_centered=self.assume_centered,
             reference=reference_from(self),
-            seed=seed_from(self.random_state),
-            n_threads=threads_from(self.n_jobs),
+            seed=seed,
+            n_threads=threads,
         )
         self.result_, self._n_features_out = fit, len(fit.components)
         self.location_, self.support_ = fit.location.copy(), fit.support.copy()
         self.dist_, self.components_ = fit.distances.copy(), fit.components.copy()
         self.explained_variance_ = fit.explained_variance.copy()
+
+        (n, d), kept = rows.shape, int(fit.support.sum())
+        count = (n + d + 1) // 2 if self.support_fraction is None else self.support_fraction * n
+        # The difference of two stored means must not give a few rows away.
+        count = math.ceil(count) if math.ceil(count) <= kept - FEWEST_ROWS else kept
+        self.raw_support_ = nearest(np.where(fit.support, fit.distances, np.nan), count)
+        self.raw_location_, self._raw_model = fit.location.copy(), fit._model
+        if count < kept:
+            raw = Moments(rows, self.raw_support_, self.assume_centered)
+            self.raw_location_ = raw.location
+            self._raw_model = raw.estimate(self.n_components, seed, threads)[0]
         return self
+
+    @property
+    def raw_covariance_(self) -> Floats:
+        check_is_fitted(self, "raw_support_")
+        return self._raw_model.matrix(1)
+
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        return self._fitted().explained_variance_ratio
 
     @property
     def covariance_(self) -> Floats:
@@ -130,6 +163,14 @@ class RobustCovariance(
         """Each row's coordinates along `components_`, from `location_`."""
         check_is_fitted(self, "result_")
         return (checked_rows(self, X, reset=False) - self.location_) @ self.components_.T
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """The rows that have these coordinates along `components_`, and none across them."""
+        count = len(self._fitted().components)
+        along = check_array(unmasked(X), ensure_all_finite=False)
+        if along.shape[1] != count:
+            raise ValueError(f"X has {along.shape[1]} columns, but the fit has {count} components")
+        return along @ self.components_ + self.location_
 
     def _fitted(self) -> CovarianceFit:
         check_is_fitted(self, "result_")
