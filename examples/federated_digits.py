@@ -32,7 +32,7 @@ RULES: dict[str, Callable[[], Rule]] = {
     "mean": lambda: lambda changes: np.mean(list(changes.values()), axis=0),
     "median": lambda: lambda changes: np.median(list(changes.values()), axis=0),
     "aggregate": lambda: lambda changes: robustcore.aggregate(changes.values()),
-    "Aggregator": robustcore.Aggregator,
+    "Aggregator": lambda: robustcore.Aggregator(seed=0),
 }
 
 

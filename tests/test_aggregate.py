@@ -9,7 +9,6 @@ from numpy.linalg import norm
 from numpy.testing import assert_allclose, assert_array_equal
 
 from robustcore import Aggregator, aggregate
-from robustcore._federated.counts import as_votes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -106,7 +105,7 @@ def one_round(request):
         if request.param == "aggregate":
             result, report = aggregate(updates, return_report=True)
             return result, report.weights
-        result, report = Aggregator()(dict(enumerate(updates)), return_report=True)
+        result, report = Aggregator(seed=1)(dict(enumerate(updates)), return_report=True)
         return result, np.array(list(report.weights.values()))
 
     return run
@@ -167,12 +166,13 @@ def test_labels_that_cannot_be_matched_are_refused():
         aggregate(pd.Series([1.0, 2, 3], list("abc")), counts=pd.Series([1, 2, 3], list("cba")))
 
 
-def test_counts_are_votes_only_while_the_heaviest_clients_could_not_win():
-    counts = np.array([2.0, 2, 2, 2, 1, 1, 1, 1, 1, 1])
-    votes, eps = as_votes(counts, 0.2)
-    assert_allclose(votes, counts / 2)
-    assert eps == pytest.approx(4 / 14)
-    assert as_votes(counts, 0.4) == (None, 0.4) and as_votes(counts, None) == (None, None)
+@pytest.mark.parametrize("shift", [0, 2, 4, 50])
+def test_it_is_the_first_round_of_an_aggregator(shift):
+    X, counts = gaussian(12, 700), np.arange(1, 13)
+    X[:2] += shift
+    X[2, :50] += 5 * shift
+    first = Aggregator(seed=5)(dict(enumerate(X)), counts=dict(enumerate(counts)))
+    assert_array_equal(aggregate(X, counts=counts, seed=5), first)
 
 
 @pytest.mark.parametrize(("hostile", "eps"), [(8, None), (8, 0.4), (4, 0.2)])
@@ -188,26 +188,37 @@ def test_a_majority_that_agrees_exactly_wins_exactly():
     assert_array_equal(aggregate(X), X[0])
 
 
-def test_colluding_copies_among_the_honest_get_nothing():
+def test_colluding_copies_among_the_honest_share_one_vote():
     X = gaussian(30, 2000)
     X[:6] = X[6:].mean(axis=0) - X[6:].std(axis=0)
-    assert_allclose(aggregate(X), X[6:].mean(axis=0), atol=1e-9)
+    assert_allclose(aggregate(X), X[5:].mean(axis=0), atol=1e-9)
 
 
 @pytest.mark.parametrize("n", [5, 20, 100])
-def test_no_distance_buys_a_group_much_pull(n):
+def test_no_distance_buys_a_group_more_than_the_bounded_pull(n):
     hostile = n // 5
-    for shift in 0.25, 0.5, 1, 1.5, 2, 3, 5:
+    for shift in 0.25, 0.5, 1, 1.5, 2, 3, 5, 8:
         X = gaussian(n, 500)
         X[:hostile] += shift
-        assert norm(aggregate(X)) < 1.5 * norm(X[hostile:].mean(axis=0)), shift
+        moved = norm(aggregate(X) - X[hostile:].mean(axis=0))
+        assert moved < (1e-9 if shift == 8 else hostile / (n - hostile) * 1.5 * np.sqrt(500)), shift
 
 
-def test_a_removed_group_of_independent_clients_keeps_a_small_say():
-    X = gaussian(40, 500)
-    X[:8] += 1.5
-    _, report = aggregate(X, return_report=True)
-    assert (report.weights[:8] > 0).all() and report.outliers[:8].all()
+def test_a_few_clients_that_are_far_in_a_few_cells_are_heard_and_many_are_not():
+    def pull(clients):
+        X = gaussian(20, 1000)
+        X[:clients, :100] += 15
+        return aggregate(X)[:100].mean() / X[:, :100].mean()
+
+    assert pull(2) > 0.95 and pull(8) < 0.8
+
+
+def test_a_few_numbers_are_not_cut_for_their_chance_scatter():
+    assert aggregate([1.0, 2.0, 3.0, 4.0, 990.0]) == 2.5
+    rng = np.random.default_rng(0)
+    for cells in 1, 3, 10:
+        reports = [aggregate(X, return_report=True)[1] for X in rng.normal(size=(10, 20, cells))]
+        assert np.mean([report.weights == 1 for report in reports]) > 0.93
 
 
 def holding_itself():

@@ -1,6 +1,8 @@
 import copy
 import json
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -26,7 +28,7 @@ class Task:
         self.rng = np.random.default_rng(0)
         self.centres = self.rng.normal(0, 0.6, (CLASSES, FEATURES))
         self.model, self.rare = np.zeros((FEATURES, CLASSES)), rare
-        self.aggregator, self.reports = Aggregator(**options), []
+        self.aggregator, self.reports = Aggregator(**{"seed": 0} | options), []
 
     def examples(self, labels):
         return self.centres[labels] + self.rng.normal(size=(len(labels), FEATURES))
@@ -69,7 +71,7 @@ def rows(n=8, d=600, seed=0):
 
 
 def test_honest_clients_give_the_weighted_mean_in_every_round():
-    aggregator, counts = Aggregator(), {i: 10 + i for i in range(9)}
+    aggregator, counts = Aggregator(seed=0), {i: 10 + i for i in range(9)}
     for seed in range(10):
         updates = rows(seed=seed)
         before = copy.deepcopy(updates)
@@ -80,7 +82,7 @@ def test_honest_clients_give_the_weighted_mean_in_every_round():
 
 @pytest.mark.parametrize("value", [0.0, 0.1])
 def test_clients_that_agree_exactly_keep_their_weight_and_their_value(value):
-    aggregator = Aggregator()
+    aggregator = Aggregator(seed=0)
     for _ in range(10):
         result, report = aggregator(dict.fromkeys("abcde", np.full(9, value)), return_report=True)
         assert_array_equal(result, value)
@@ -154,7 +156,7 @@ def test_clients_may_be_sampled_a_few_at_a_time():
 
 
 def test_a_round_that_is_mostly_hostile_is_held_to_the_scale_of_earlier_ones():
-    aggregator, updates = Aggregator(), rows(5, seed=1)
+    aggregator, updates = Aggregator(seed=0), rows(5, seed=1)
     aggregator(rows())
     with pytest.warns(RuntimeWarning, match="unchecked"):
         result, report = aggregator(
@@ -175,7 +177,7 @@ def test_a_round_of_removed_clients_changes_nothing():
 
 
 def test_gradients_changes_and_whole_weights_are_judged_alike():
-    task, by_change, by_weights = Task(rare=True), Aggregator(), Aggregator()
+    task, by_change, by_weights = Task(rare=True), Aggregator(seed=0), Aggregator(seed=0)
     for _ in range(25):
         gradients = {i: task.gradient(i, flipped=i in HOSTILE) for i in range(CLIENTS)}
         step = -0.3 * task.aggregator(gradients)
@@ -192,7 +194,7 @@ def test_gradients_changes_and_whole_weights_are_judged_alike():
 def test_units_do_not_matter_to_a_round(scale):
     updates = {i: scale * row for i, row in rows().items()}
     expected = np.mean(list(updates.values()), axis=0)
-    result = Aggregator()(updates | {"wild": np.full(600, 1.7e308)})
+    result = Aggregator(seed=0)(updates | {"wild": np.full(600, 1.7e308)})
     assert_allclose(result, expected, rtol=0, atol=1e-12 * scale)
 
 
@@ -200,24 +202,26 @@ def test_a_newcomers_pull_is_bounded_at_any_distance():
     for shift in 1, 3, 30, 1e4:
         updates = rows(20)
         honest = np.mean([updates[i] for i in range(4, 20)], axis=0)
-        result = Aggregator()(updates | {i: updates[i] + shift for i in range(4)})
+        result = Aggregator(seed=0)(updates | {i: updates[i] + shift for i in range(4)})
         assert norm(result - honest) < 4 / 16 * 1.5 * 1.2 * np.sqrt(600), shift
 
 
 def test_an_update_that_hides_from_the_sketch_is_still_measured():
     updates = rows(9, 2 * SKETCH)
     probes = [np.eye(2 * SKETCH)[k] for k in (0, SKETCH)]
-    first, second = sketch([probes], seed=0)[0].sketches.sum(axis=1)
+    first, second = sketch([probes], 0, [None])[0].sketches.sum(axis=1)
     hidden = 1e6 * (probes[0] - first * second * probes[1])
-    assert not sketch([[hidden]], seed=0)[0].sketches.any()
+    assert not sketch([[hidden]], 0, [None])[0].sketches.any()
     honest = [updates[i] for i in range(4, 9)]
-    result = Aggregator()(updates | dict.fromkeys(range(4), np.mean(honest, axis=0) + hidden))
+    result = Aggregator(seed=0)(updates | dict.fromkeys(range(4), np.mean(honest, axis=0) + hidden))
     assert_allclose(result, np.mean(honest, axis=0), atol=1e-9)
 
 
 def test_copies_share_one_vote():
     updates = rows(10)
-    _, report = Aggregator()(updates | dict.fromkeys(range(3), updates[3]), return_report=True)
+    _, report = Aggregator(seed=0)(
+        updates | dict.fromkeys(range(3), updates[3]), return_report=True
+    )
     assert [report.weights[i] for i in range(5)] == [0.25] * 4 + [1]
     assert report.reasons[0] == "copy"
 
@@ -237,7 +241,7 @@ def test_a_reference_lets_back_a_rare_client_that_was_removed():
 
 
 def test_a_reference_refutes_and_is_not_averaged_in():
-    aggregator, truth = Aggregator(), np.full(600, 0.3)
+    aggregator, truth = Aggregator(seed=0), np.full(600, 0.3)
     for seed in range(8):
         updates = {i: row / 10 + (truth if i > 1 else -truth) for i, row in rows(seed=seed).items()}
         result, report = aggregator(updates, reference=100 * truth, return_report=True)
@@ -261,14 +265,14 @@ def test_structure_counts_and_malformed_clients():
     updates["f"] = {"w": updates["f"]["w"]}
     counts = pd.Series([9, 9, 9, 9, 9, 1e18], list("fedcba"))
     with pytest.warns(RuntimeWarning, match=r"client 'f' \(update\['steps'\] is missing") as caught:
-        result = Aggregator()(updates, counts=counts)
+        result = Aggregator(seed=0)(updates, counts=counts)
     expected = np.average([updates[k]["w"] for k in "abcde"], axis=0, weights=[2, 1, 1, 1, 1])
     assert_allclose(result["w"], expected, atol=1e-6)
     assert (result["w"].dtype, result["steps"], caught[0].filename) == (np.float32, 7, __file__)
 
 
 def test_the_order_of_clients_and_keys_does_not_matter_and_shapes_may_change():
-    task, shuffled = Task(), Aggregator()
+    task, shuffled = Task(), Aggregator(seed=0)
     for t in range(15):
         parts = {i: task.gradient(i, flipped=i in HOSTILE) for i in range(CLIENTS)}
         updates = {i: {"a": g[:10], "b": g[10:]} for i, g in parts.items()}
@@ -299,8 +303,47 @@ def test_a_restored_state_goes_on_exactly(how, tmp_path):
     assert_array_equal(task.model, twin.model)
 
 
+def test_a_released_state_goes_on_as_that_release_did():
+    folder = Path(__file__).with_name("released") / "federated"
+    changes = runpy.run_path(str(folder / "record.py"))["changes"]
+    aggregator = Aggregator.load(folder / "40a7dba.npz")
+    with np.load(folder / "40a7dba-models.npz") as models:
+        model, expected = models["before"], models["after"]
+    for number in range(10, 13):
+        weights = {node: {"w": model + change} for node, change in changes(model, number).items()}
+        result, report = aggregator(weights, start={"w": model}, return_report=True)
+        model = result["w"]
+        assert (report.round, report.weights[1]) == (number + 1, 0)
+    assert_allclose(model, expected)
+
+
+def test_the_seed_is_secret_unless_given_and_is_stored(tmp_path):
+    def remembered(aggregator):
+        aggregator(rows())
+        return aggregator._memory.records[0]["update"]
+
+    one, other = Aggregator(), Aggregator()
+    one.save(tmp_path / "state")
+    twins = Aggregator.load(tmp_path / "state"), pickle.loads(pickle.dumps(one))
+    own = remembered(one)
+    assert not np.allclose(own, remembered(other))
+    for twin in twins:
+        assert_array_equal(remembered(twin), own)
+    assert_array_equal(remembered(Aggregator(seed=7)), remembered(Aggregator(seed=7)))
+
+
+def test_honest_clients_are_not_removed_by_chance_once_training_has_converged():
+    for seed in range(4):
+        rng, model, aggregator = np.random.default_rng(seed), np.zeros(300), Aggregator(seed=seed)
+        for _ in range(100):
+            gradients = dict(enumerate(model - rng.normal(1, 0.3, (10, 300))))
+            step, report = aggregator(gradients, return_report=True)
+            model -= 0.2 * step
+            assert report.outliers == []
+
+
 def test_files_that_cannot_be_loaded_or_saved(tmp_path):
-    path, aggregator = tmp_path / "state.npz", Aggregator()
+    path, aggregator = tmp_path / "state.npz", Aggregator(seed=0)
     aggregator.save(path)
     assert repr(Aggregator.load(path)) == "<Aggregator: 0 rounds, 0 clients>"
     whole = path.read_bytes()
@@ -312,7 +355,10 @@ def test_files_that_cannot_be_loaded_or_saved(tmp_path):
     for write, cause in [
         (lambda: path.write_bytes(whole[:200]), "not a zip file"),
         (lambda: np.savez(path, x=[1]), "'json' is missing"),
-        (lambda: np.savez(path, json=json.dumps({"format": 99})), "has format 99"),
+        (
+            lambda: np.savez(path, json=json.dumps({"robustcore_format": 99})),
+            "format 99 by a newer",
+        ),
     ]:
         write()
         with pytest.raises(ValueError, match=f"cannot load an Aggregator .*{cause}"):
@@ -321,7 +367,7 @@ def test_files_that_cannot_be_loaded_or_saved(tmp_path):
 
 def test_memory_is_small_for_each_client_and_bounded(monkeypatch):
     def size(n):
-        aggregator = Aggregator()
+        aggregator = Aggregator(seed=0)
         aggregator(rows(n, 20_000))
         return len(pickle.dumps(aggregator))
 
@@ -344,7 +390,7 @@ def test_memory_is_small_for_each_client_and_bounded(monkeypatch):
     ],
 )
 def test_a_refused_round_leaves_no_trace(updates, options, error, message):
-    aggregator = Aggregator()
+    aggregator = Aggregator(seed=0)
     aggregator(rows())
     before = pickle.dumps(aggregator)
     with pytest.raises(error, match=message):

@@ -57,3 +57,7 @@ def test_insiders_cannot_earn_the_pull_to_reverse_the_training(digits):
     example = importlib.import_module("federated_insider")
     attack = example.insider(example.AIMS["undo the training"], seed=0)
     assert digits.train(digits.RULES["Aggregator"](), attack, "lopsided", seed=0).mean() > 85
+
+
+def test_one_round_at_a_time_does_not_erase_that_digit(digits):
+    assert accuracy(digits, "aggregate", "none", "rare")[9] > 50

@@ -2,6 +2,7 @@ import doctest
 import importlib
 import pickle
 import re
+import runpy
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 NODES = [11, 22, 33, 44, 55, 66]
+RELEASED = Path(__file__).with_name("released") / "federated"
 heavy = pytest.mark.heavy
 
 
@@ -26,6 +28,7 @@ def fl(monkeypatch):
 
     from robustcore.flower import RobustFedAvg
 
+    monkeypatch.setattr("secrets.randbits", lambda bits: 0)
     # Flower's runtime sets these before it runs a ServerApp.
     for name in "_task_id", "_run_id", "_node_id":
         monkeypatch.setattr(TaskIdentity, name, 1)
@@ -76,7 +79,7 @@ def test_a_claimed_count_buys_bounded_weight(fl):
     arrays, metrics = strategy.aggregate_train(1, replies(fl, bodies))
     expected = np.average([weights(node) for node in NODES], axis=0, weights=[2, 1, 1, 1, 1, 1])
     assert_allclose(arrays["w"].numpy(), expected, atol=1e-6)
-    assert strategy.shares[1][11] == pytest.approx(2 / 7)
+    assert strategy.reports[1].shares[11] == pytest.approx(2 / 7)
     assert metrics["loss"] == pytest.approx(2)
     assert strategy.aggregate_evaluate(1, replies(fl, bodies))["loss"] == pytest.approx(2)
 
@@ -111,15 +114,30 @@ def test_a_malformed_reply_is_dropped_and_the_round_goes_on(fl, spoil, reason, c
 
 
 @heavy
-@pytest.mark.parametrize("odd", [{"loss": np.nan}, {"loss": [1.0, 2.0]}, {"more": 1}])
-def test_odd_metrics_cost_a_node_only_its_metrics(fl, odd):
-    bodies, strategy = honest(fl), fl.RobustFedAvg()
-    bodies[0]["metrics"].update(odd)
+@pytest.mark.parametrize("loss", [np.nan, np.inf, [1.0, 2.0], None])
+def test_an_odd_metric_costs_a_node_that_metric_alone(fl, loss, caplog):
+    bodies, strategy, counts = honest(fl), fl.RobustFedAvg(), np.add(100, NODES)
+    for node, body in zip(NODES, bodies, strict=True):
+        body["metrics"]["accuracy"] = 1 / node
+    del bodies[0]["metrics"]["loss"]
+    bodies[0]["metrics"].update({"more": 1} if loss is None else {"loss": loss})
+    expected = {
+        "loss": np.average(NODES[1:], weights=counts[1:]) / 10,
+        "accuracy": np.average(np.divide(1, NODES), weights=counts),
+    }
     messages = replies(fl, bodies)
-    expected = pytest.approx(dict(fl.FedAvg().aggregate_evaluate(1, messages[1:])))
-    assert dict(strategy.aggregate_train(1, messages)[1]) == expected
-    assert dict(strategy.aggregate_evaluate(1, messages)) == expected
-    assert strategy.shares[1][11] > 0.1
+    assert dict(strategy.aggregate_train(1, messages)[1]) == pytest.approx(expected)
+    assert dict(strategy.aggregate_evaluate(1, messages)) == pytest.approx(expected)
+    assert strategy.reports[1].shares[11] > 0.1 and "'loss' of node 11" in caplog.text
+
+
+@heavy
+def test_a_metric_that_is_nan_at_every_node_leaves_the_others(fl):
+    bodies = honest(fl)
+    for body in bodies:
+        body["metrics"].update({"auc": np.nan, "loss": 2.0})
+    metrics = fl.RobustFedAvg().aggregate_evaluate(1, replies(fl, bodies))
+    assert np.isnan(metrics["auc"]) and metrics["loss"] == pytest.approx(2)
 
 
 @heavy
@@ -187,7 +205,7 @@ def test_nodes_are_remembered_and_the_reference_is_asked(fl):
 
     strategy = fl.RobustFedAvg(fraction_evaluate=0, reference_fn=reference)
     strategy.start(grid_of(fl, answer), content(fl, 0 * target)["arrays"], num_rounds=10)
-    assert strategy.shares[1][11] > 0.1 and strategy.shares[10][11] == 0
+    assert strategy.reports[1].shares[11] > 0.1 and strategy.reports[10].shares[11] == 0
     assert strategy.reports[10].outliers == [11] and asked == list(range(1, 11))
 
 
@@ -228,14 +246,75 @@ def test_the_manuals_server_app_trains_where_fedavg_does_not(fl):
 
 
 @heavy
-def test_a_strategy_pickled_before_it_had_an_aggregator_goes_on(fl):
-    old = fl.RobustFedAvg(eps=0.3)
-    for name in "aggregator", "reference_fn", "reports", "_model", "_asked":
-        delattr(old, name)
-    strategy = pickle.loads(pickle.dumps(old))
-    for server_round in 1, 2:
-        strategy.aggregate_train(server_round, replies(fl, honest(fl)))
-    assert list(pickle.loads(pickle.dumps(strategy)).reports) == [1, 2]
+def test_a_run_resumes_from_a_checkpoint_of_fedavg(fl):
+    def answer(node, w):
+        body = content(fl, w + 1 + weights(node) / 100)
+        body["arrays"]["steps"] = fl.Array(np.array([node % 2]))
+        return body
+
+    grid, start = grid_of(fl, answer), content(fl, 0 * weights(0))["arrays"]
+    checkpoint = fl.FedAvg(fraction_evaluate=0).start(grid, start, num_rounds=1).arrays
+    assert checkpoint["steps"].numpy() == pytest.approx(0.5)
+    arrays = fl.RobustFedAvg(fraction_evaluate=0).start(grid, checkpoint, num_rounds=2).arrays
+    assert_allclose(arrays["w"].numpy(), 3, atol=0.05)
+    assert arrays["steps"].dtype == "int64"
+
+
+@heavy
+@pytest.mark.parametrize("kept", [True, False])
+def test_the_first_model_may_hold_infinity(fl, kept):
+    """A mask keeps it, and a running minimum loses it in the first round."""
+
+    def answer(node, w):
+        return content(fl, (w if kept else np.minimum(w, 0)) + weights(node))
+
+    first = np.zeros((20, 20), np.float32)
+    first[0] = np.inf
+    strategy = fl.RobustFedAvg(fraction_evaluate=0)
+    result = strategy.start(grid_of(fl, answer), content(fl, first)["arrays"], num_rounds=1)
+    expected = np.mean([weights(node) for node in NODES], axis=0) + (first if kept else 0)
+    assert_allclose(result.arrays["w"].numpy(), expected, atol=1e-6)
+
+
+@heavy
+def test_nodes_that_send_back_only_what_they_train_are_remembered(fl):
+    rng = np.random.default_rng(0)
+
+    def answer(node, w):
+        return content(fl, w + (rng.normal(1, 0.3, 400) - w) / (-10 if node == 11 else 10))
+
+    start, strategy = content(fl, np.zeros(400))["arrays"], fl.RobustFedAvg(fraction_evaluate=0)
+    start["frozen"] = fl.Array(weights(0))
+    strategy.start(grid_of(fl, answer), start, num_rounds=10)
+    assert strategy.reports[10].outliers == [11] and strategy.reports[10].weights[11] == 0
+
+
+@heavy
+@pytest.mark.parametrize(("release", "eps"), [("2651630", 0), ("40a7dba", 0.3)])
+def test_a_released_strategy_opens_with_its_options_and_its_rounds(fl, release, eps):
+    strategy, model = pickle.loads((RELEASED / f"{release}.pickle").read_bytes())
+    strategy = pickle.loads(pickle.dumps(strategy))
+    assert strategy.aggregator.__getstate__()["options"] == [3, eps, 9]
+    assert list(strategy.reports) == list(strategy.dropped) == list(range(1, 11))
+    assert strategy.reports[10].shares[2] == pytest.approx(1 / 5 if eps else 1 / 6)
+    runpy.run_path(str(RELEASED / "record.py"))["run"](strategy, model, range(10, 11))
+    assert strategy.reports[1].weights[1] == (0 if eps else 1)
+
+
+@heavy
+def test_the_example_stops_resumes_and_finishes_without_the_hostile_node(fl, capsys, caplog):
+    pytest.importorskip("torch")
+    caplog.set_level("INFO", "flwr")  # The example changes it, and this puts it back.
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "flower_batchnorm.py"))
+    example["main"]()
+    lines = re.findall(
+        r"round (\d+): (.*)% correct, outliers {3: '[^']*'}", capsys.readouterr().out
+    )
+    assert [number for number, _ in lines] == ["10", "20"] and float(lines[1][1]) > 90
+
+    start = fl.ArrayRecord(example["network"]().state_dict())
+    plain = fl.FedAvg(fraction_evaluate=0).start(example["LocalGrid"](), start, num_rounds=20)
+    assert example["accuracy"](plain.arrays) < 0.8
 
 
 @heavy

@@ -1,16 +1,16 @@
 """A strategy for Flower's message API. Needs the extra `flower`."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from robustcore._common.extras import needs_extra
-from robustcore._federated.aggregator import Aggregator, Outcome, RoundReport
-from robustcore._federated.counts import COUNT_CAP, capped
-from robustcore._federated.one_round import Rule
-from robustcore._federated.screen import NoMajority, screen
+from robustcore._federated.aggregator import Aggregator, RoundReport
+from robustcore._federated.counts import COUNT_CAP, capped, read_count
+from robustcore._federated.screen import NoMajority
 from robustcore._federated.updates import Malformed, commonest
 from robustcore._stored import Stored
 
@@ -38,8 +38,6 @@ class RobustFedAvg(Stored, FedAvg):
     ----------
     count_cap, eps, seed
         As for `robustcore.Aggregator`. The cap also applies when metrics are averaged.
-    n_threads
-        Has no effect: a round runs on the calling thread.
     reference_fn : callable, optional
         Given the round's number and the `ArrayRecord` sent to the nodes, it returns the
         `ArrayRecord` after training on the server's own data. See `Aggregator`'s `reference`.
@@ -52,15 +50,13 @@ class RobustFedAvg(Stored, FedAvg):
         To resume a run, replace it by one that was saved.
     reports : dict
         For each round that changed the model, its `robustcore.RoundReport`, by node id.
-    shares : dict
-        For each round of training, each usable node's part of the new model, by node id.
     dropped : dict
         For each round of training, why each malformed reply was dropped, by node id.
 
     Examples
     --------
     >>> strategy = RobustFedAvg(fraction_train=0.5)
-    >>> strategy.min_train_nodes, strategy.shares
+    >>> strategy.min_train_nodes, strategy.reports
     (5, {})
     """
 
@@ -69,38 +65,24 @@ class RobustFedAvg(Stored, FedAvg):
         *,
         count_cap: float = COUNT_CAP,
         eps: float | None = None,
-        seed: int = 0,
-        n_threads: int | None = None,
+        seed: int | None = None,
         reference_fn: Callable[[int, ArrayRecord], ArrayRecord] | None = None,
         **options: Any,
     ) -> None:
         if reference_fn is not None and not callable(reference_fn):
             raise TypeError(f"reference_fn must be callable, not {type(reference_fn).__name__}")
-        self._rule = Rule.checked(count_cap, eps, seed, n_threads)
+        self.aggregator = Aggregator(count_cap=count_cap, eps=eps, seed=seed)
         super().__init__(**{"min_train_nodes": FEWEST_NODES, **options})
-        self._begin()
         self.reference_fn = reference_fn
-
-    def _begin(self) -> None:
-        self.aggregator = self._new_aggregator()
+        self.reports: dict[int, RoundReport] = {}
+        self.dropped: dict[int, dict[int, str]] = {}
         self._model: ArrayRecord | None = None
         self._asked: dict[int, int] = {}
-        self.reports: dict[int, RoundReport] = {}
-        self.shares: dict[int, dict[int, float]] = {}
-        self.dropped: dict[int, dict[int, str]] = {}
-
-    def _new_aggregator(self) -> Aggregator:
-        return Aggregator(count_cap=self._rule.count_cap, eps=self._rule.eps, seed=self._rule.seed)
-
-    def _restore(self, state: dict[str, Any]) -> None:
-        """A strategy from an earlier release has no aggregator."""
-        self._rule, self.reference_fn = state["_rule"], None
-        self._begin()
-        self.__dict__.update(state)
 
     def summary(self) -> None:
-        """Log the strategy's settings."""
-        _log.info("\t├──> robustcore: eps %s | count cap %g", self._rule.eps, self._rule.count_cap)
+        """Log the strategy's settings, but for the seed."""
+        rule = self.aggregator._rule
+        _log.info("\t├──> robustcore: eps %s | count cap %g", rule.eps, rule.count_cap)
         super().summary()
 
     def start(self, grid: Grid, initial_arrays: ArrayRecord, *args: Any, **options: Any) -> Result:
@@ -125,12 +107,14 @@ class RobustFedAvg(Stored, FedAvg):
         replies = list(replies)
         asked = max(len(replies), self._asked.get(server_round, 0))
         nodes, contents = _answered(replies)
-        self.shares[server_round], self.dropped[server_round] = {}, {}
+        self.dropped[server_round] = {}
         if not asked:
             return None, None
         updates, claims = self._unpack(contents, _arrays)
+        start, reference = self._own_arrays(server_round, updates)
+        by_node = dict(zip(nodes, updates, strict=True))
         try:
-            outcome = self._round(server_round, nodes, updates, claims, asked)
+            outcome, report = self.aggregator._round(by_node, claims, start, reference, asked)
         except NoMajority as error:
             self.dropped[server_round] = _log_dropped(error.dropped, "reply")
             _log.warning(
@@ -139,10 +123,7 @@ class RobustFedAvg(Stored, FedAvg):
             )
             return None, None
 
-        report = outcome.report
         self.dropped[server_round] = _log_dropped(outcome.dropped, "reply")
-        usable = [node for node in nodes if node not in outcome.dropped]
-        self.shares[server_round] = {node: report.shares[node] for node in usable}
         for caution in outcome.cautions:
             _log.warning("Round %d: %s", server_round, caution)
         if not any(report.shares.values()):
@@ -158,18 +139,20 @@ class RobustFedAvg(Stored, FedAvg):
         self._model = ArrayRecord({key: Array(cells) for key, cells in outcome.result.items()})
         return self._model, metrics
 
-    def _round(
-        self, server_round: int, nodes: list[int], updates: list[Any], claims: list[Any], asked: int
-    ) -> Outcome:
-        by_node = dict(zip(nodes, updates, strict=True))
-        start = None if self._model is None else _numpy(self._model)
+    def _own_arrays(self, server_round: int, updates: list[Any]) -> tuple[Any, Any]:
+        """The start and the reference, in the arrays that the nodes sent back."""
         shapes = [_shapes(update) for update in updates if not isinstance(update, Malformed)]
-        if start is None or not shapes or commonest(shapes) != _shapes(start):
-            # Nodes may send back only the arrays that they train. With no start to measure from,
-            # their weights would mislead the memory, so the round is judged alone.
-            return self._new_aggregator()._round(by_node, claims, None, None, asked)
-        reference = self.reference_fn and _numpy(self.reference_fn(server_round, self._model))
-        return self.aggregator._round(by_node, claims, start, reference, asked)
+        if self._model is None or not shapes:
+            return None, None
+        start, sent = _numpy(self._model), commonest(shapes)
+        if not sent <= _shapes(start):
+            return None, None
+        keys = [key for key, _ in sent]
+        start = {key: start[key] for key in keys}
+        if self.reference_fn is None:
+            return start, None
+        reference = _numpy(self.reference_fn(server_round, self._model))
+        return start, {key: cells for key, cells in reference.items() if key in keys}
 
     def aggregate_evaluate(
         self, server_round: int, replies: Iterable[Message]
@@ -183,17 +166,25 @@ class RobustFedAvg(Stored, FedAvg):
         contents: list[RecordDict],
         average: Callable[[list[RecordDict], str], MetricRecord],
     ) -> MetricRecord | None:
-        try:
-            _, usable, counts, dropped = screen(*self._unpack(contents, _metric_values))
-        except NoMajority as error:
-            _log_dropped({nodes[i]: why for i, why in error.dropped.items()}, "metrics")
+        values, claims = self._unpack(contents, _metric_values)
+        counts, dropped = {}, {}
+        for i, (own, claim) in enumerate(zip(values, claims, strict=True)):
+            try:
+                if isinstance(own, Malformed):
+                    raise own
+                counts[i] = read_count(claim)
+            except Malformed as reason:
+                dropped[nodes[i]] = str(reason)
+        _log_dropped(dropped, "metrics")
+        if len(counts) <= len(dropped):
             return None
-        _log_dropped({nodes[i]: why for i, why in dropped.items()}, "metrics")
+        allowed = capped(list(counts.values()), self.aggregator._rule.count_cap)
+        mended = _mended({nodes[i]: values[i] for i in counts}, allowed)
         records = []
-        for i, count in zip(usable, capped(counts, self._rule.count_cap), strict=True):
-            ((name, claimed),) = contents[i].metric_records.items()
-            allowed = MetricRecord({**claimed, self.weighted_by_key: float(count)})
-            records.append(RecordDict({**contents[i], name: allowed}))
+        for i, own, count in zip(counts, mended, allowed, strict=True):
+            (name,) = contents[i].metric_records
+            record = MetricRecord({**own, self.weighted_by_key: float(count)})
+            records.append(RecordDict({**contents[i], name: record}))
         return average(records, self.weighted_by_key)
 
     def _unpack(
@@ -244,9 +235,34 @@ def _arrays(content: RecordDict) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _metric_values(content: RecordDict) -> dict[str, np.ndarray]:
-    record = _only(content.metric_records, "MetricRecord")
-    return {key: np.array(value, np.float64) for key, value in record.items()}
+def _metric_values(content: RecordDict) -> dict[str, Any]:
+    return dict(_only(content.metric_records, "MetricRecord"))
+
+
+def _mended(metrics: dict[int, dict[str, Any]], counts: np.ndarray) -> list[dict[str, Any]]:
+    """The metrics that most nodes report, at every node.
+
+    Flower's averages need them all, so a value that is missing, misshapen or not finite becomes
+    the others' mean, which leaves that mean as it is.
+    """
+    mended: list[dict[str, Any]] = [{} for _ in metrics]
+    forms = Counter((key, np.shape(own[key])) for own in metrics.values() for key in own)
+    for key, shape in (form for form, nodes in forms.items() if nodes > len(metrics) / 2):
+        values = [own.get(key) for own in metrics.values()]
+        fit = [v is not None and np.shape(v) == shape and _is_finite(v) for v in values]
+        usable = [value for value, fits in zip(values, fit, strict=True) if fits]
+        mean = np.full(shape, np.nan)
+        if usable:
+            mean = np.average(np.array(usable, np.float64), 0, counts[fit] / counts.max())
+        for node, own, value, fits in zip(metrics, mended, values, fit, strict=True):
+            own[key] = value if fits else mean.tolist()
+            if not fits:
+                _log.warning("Left out the metric %r of node %d: it is %.40r", key, node, value)
+    return mended
+
+
+def _is_finite(value: Any) -> bool:
+    return bool(np.isfinite(np.array(value, np.float64)).all())
 
 
 def _numpy(record: ArrayRecord) -> dict[str, np.ndarray]:

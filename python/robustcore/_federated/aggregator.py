@@ -1,8 +1,6 @@
 """Robust federated averaging that remembers clients from round to round."""
 
-import math
 import os
-import warnings
 import zipfile
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,21 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from robustcore._common.checks import Floats
 from robustcore._common.files import replacing
-from robustcore._federated.combine import combine
-from robustcore._federated.counts import COUNT_CAP, capped
-from robustcore._federated.judge import Verdict, judge
-from robustcore._federated.layers import judged, weighted_sum
+from robustcore._federated.counts import COUNT_CAP
 from robustcore._federated.memory import Memory, packed, unpacked
-from robustcore._federated.one_round import Rule
-from robustcore._federated.screen import UNCHECKED, NoMajority, dropped_warning, screen
-from robustcore._federated.survey import sketch
-from robustcore._federated.updates import Layout, Malformed, Update
+from robustcore._federated.rule import Outcome, Rule
 from robustcore._input.libraries import is_instance
 from robustcore._stored import Stored
-
-Arrays = list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -42,8 +31,8 @@ class RoundReport(Stored):
         nobody was heard.
     reasons : dict
         ``"trusted"``, or what cost the client most: ``"far"``, ``"far in"`` an array, ``"copy"``,
-        ``"surge"``, ``"backwards"``, ``"opposed"``, ``"dragging"``, ``"refuted"``, or
-        ``"malformed: "`` and the cause. Later releases may add reasons.
+        ``"surge"``, ``"backwards"``, ``"opposed"``, ``"dragging"``, ``"mislabelled"``,
+        ``"refuted"``, or ``"malformed: "`` and the cause. Later releases may add reasons.
 
     Examples
     --------
@@ -64,14 +53,6 @@ class RoundReport(Stored):
         return [name for name, weight in self.weights.items() if weight < 0.5]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    result: Any
-    report: RoundReport
-    dropped: dict[Any, str]
-    cautions: list[str]
-
-
 class Aggregator(Stored):
     """Averages the clients' updates in each round of training, and remembers the clients.
 
@@ -86,12 +67,13 @@ class Aggregator(Stored):
     eps : float in [0, 0.5), optional
         An upper bound on the hostile share of any round's clients: no more, rounded up, are
         removed on evidence. At 0, no well-formed client loses weight.
-    seed : int
-        Chooses the sketch by which clients are remembered. Keep it from the clients.
+    seed : int, optional
+        Chooses the sketch by which clients are remembered, so they must not know it. By default a
+        secret one is drawn, and stored with the state. Give one to repeat a run exactly.
 
     Examples
     --------
-    >>> rng, model, aggregator = np.random.default_rng(0), np.zeros(50), Aggregator()
+    >>> rng, model, aggregator = np.random.default_rng(0), np.zeros(50), Aggregator(seed=1)
     >>> for _ in range(20):
     ...     gradients = {name: model - rng.normal(1, 0.5, 50) for name in "abcdefg"}
     ...     gradients["g"] *= -1
@@ -102,9 +84,9 @@ class Aggregator(Stored):
     """
 
     def __init__(
-        self, *, count_cap: float = COUNT_CAP, eps: float | None = None, seed: int = 0
+        self, *, count_cap: float = COUNT_CAP, eps: float | None = None, seed: int | None = None
     ) -> None:
-        self._rule = Rule.checked(count_cap, eps, seed, None)
+        self._rule = Rule.checked(count_cap, eps, seed)
         self._memory = Memory()
 
     def __call__(
@@ -121,12 +103,14 @@ class Aggregator(Stored):
         Parameters
         ----------
         updates : mapping
-            From each client's name to its gradient or change of weights, in any structure that
-            `aggregate` takes. A name must mean the same client in every round.
+            From each client's name to its gradient, change of weights or whole weights, in any
+            structure that `aggregate` takes. A name must mean the same client in every round.
         counts : mapping, optional
             From each name to the number of examples that it claims.
         start : optional
-            Give it if the updates are whole weights: the weights that the clients started from.
+            The weights that the clients started from, or 0 if they send gradients or changes. By
+            default, updates that go on from the last result are taken to be whole weights that
+            started there.
         reference : optional
             An update computed as the clients' are, on data that you trust. It is evidence, and is
             not averaged in.
@@ -136,7 +120,7 @@ class Aggregator(Stored):
         Returns
         -------
         update
-            As from `aggregate`. If no client can be heard, it is `start`, or else zero.
+            As from `aggregate`. If no client can be heard, it changes nothing.
         report : RoundReport
             Only with `return_report`.
 
@@ -156,16 +140,9 @@ class Aggregator(Stored):
             raise TypeError(f"updates must map each client's name to its update, not be {kind}")
         if not updates:
             raise ValueError("updates is empty")
-        outcome = self._round(
-            updates, _claims(counts, list(updates)), start, reference, len(updates)
-        )
-        if outcome.dropped and not return_report:
-            warnings.warn(
-                dropped_warning(outcome.dropped, len(updates)), RuntimeWarning, stacklevel=2
-            )
-        for message in outcome.cautions:
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
-        return (outcome.result, outcome.report) if return_report else outcome.result
+        outcome, report = self._round(updates, _claims(counts, list(updates)), start, reference)
+        outcome.warn(return_report)
+        return (outcome.result, report) if return_report else outcome.result
 
     def _round(
         self,
@@ -173,90 +150,13 @@ class Aggregator(Stored):
         claims: Sequence[Any],
         start: Any,
         reference: Any,
-        asked: int,
-    ) -> Outcome:
-        """`asked` also counts the clients that sent nothing. An update may be a `Malformed`."""
-        everyone, eps = list(updates), self._rule.eps
-        # The silent and the malformed may all be honest, which leaves every hostile client here.
-        quorum = asked * (0.5 if eps is None else min(0.5, 2 * eps))
-        most_removed = asked if eps is None else math.ceil(eps * asked)
-        try:
-            layout, arrays, counts, faults = screen(list(updates.values()), claims, quorum)
-        except NoMajority as error:
-            named = {everyone[i]: why for i, why in error.dropped.items()}
-            raise NoMajority(named, error.n) from None
-        names = [everyone[i] for i in arrays]
-        origin, trusted = _read(start, "start", layout), _read(reference, "reference", layout)
-        allowed = capped(counts, self._rule.count_cap)
-        cells, verdict, shares = self._average(
-            names,
-            list(arrays.values()),
-            allowed / allowed.max(),
-            layout,
-            origin,
-            trusted,
-            most_removed,
+        asked: int = 0,
+    ) -> tuple[Outcome, RoundReport]:
+        outcome = self._rule.apply(
+            self._memory, updates, claims, start=start, reference=reference, asked=asked
         )
-        self._memory.rounds += 1
-
-        dropped = {everyone[i]: why for i, why in faults.items()}
-        malformed = {name: f"malformed: {why}" for name, why in dropped.items()}
-        nothing = dict.fromkeys(everyone, 0.0)
-        report = RoundReport(
-            self._memory.rounds,
-            nothing | dict(zip(names, verdict.weights.tolist(), strict=True)),
-            nothing | dict(zip(names, shares.tolist(), strict=True)),
-            dict.fromkeys(everyone, "")
-            | dict(zip(names, verdict.reasons, strict=True))
-            | malformed,
-        )
-        cautions = [] if self._rule.eps == 0 else _cautions(verdict)
-        return Outcome(layout.build(cells), report, dropped, cautions)
-
-    @np.errstate(all="ignore")
-    def _average(
-        self,
-        names: list[Hashable],
-        arrays: list[Arrays],
-        counts: Floats,
-        layout: Layout,
-        origin: Arrays | None,
-        reference: Arrays | None,
-        most_removed: int,
-    ) -> tuple[Arrays, Verdict, Floats]:
-        memory, seed, n = self._memory, self._rule.seed, len(names)
-        layers = list(zip(*arrays, strict=True))
-        signatures, array_names = layout.signatures(), layout.names()
-        # The order of a dict's keys may change from round to round.
-        chosen = sorted(judged(layers), key=signatures.__getitem__)
-        if self._rule.eps == 0:
-            verdict = Verdict(np.ones(n), ["trusted"] * n, np.arange(n), np.empty(0), 0)
-            shares = counts / counts.sum()
-            return combine(layers, verdict.weights, shares, verdict.voters, {}), verdict, shares
-
-        origins = [None if origin is None else origin[k] for k in chosen]
-        memory.follow([signatures[k] for k in chosen], [layers[k][0] for k in chosen])
-        records = memory.recall(names)
-        verdict = judge(
-            sketch([layers[k] for k in chosen], seed, origins),
-            [array_names[k] for k in chosen],
-            None if reference is None else sketch([[reference[k]] for k in chosen], seed, origins),
-            records,
-            memory.absent(names),
-            memory.course,
-            most_removed,
-        )
-        shares = verdict.weights * counts
-        if shares.any():
-            shares /= shares.sum()
-            spreads = dict(zip(chosen, verdict.spreads, strict=False))
-            cells = combine(layers, verdict.weights, shares, verdict.voters, spreads)
-            step = [cells[k] if origin is None else 1.0 * cells[k] - origin[k] for k in chosen]
-            memory.course.advance(step, weighted_sum(shares, verdict.sketches), verdict.length)
-        else:
-            cells = origin or [np.zeros_like(layer[0]) for layer in layers]
-        memory.store(names, records)
-        return cells, verdict, shares
+        report = RoundReport(self._memory.rounds, outcome.weights, outcome.shares, outcome.reasons)
+        return outcome, report
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and all that is remembered to an ``.npz`` file, whole or not at all."""
@@ -286,11 +186,12 @@ class Aggregator(Stored):
 
     def _restore(self, state: dict[str, Any]) -> None:
         self._memory = Memory.restored(state)
-        count_cap, eps, seed = state["options"]
-        self._rule = Rule.checked(count_cap, eps, seed, None)
+        self._rule = Rule.checked(*state["options"])
 
     def __repr__(self) -> str:
-        return f"<Aggregator: {self._memory.rounds} rounds, {len(self._memory.records)} clients>"
+        memory = self._memory
+        kind = ", whole weights" if memory.trail.whole else ""
+        return f"<Aggregator: {memory.rounds} rounds, {len(memory.records)} clients{kind}>"
 
 
 def _claims(counts: Any, names: list[Hashable]) -> list[Any]:
@@ -303,23 +204,3 @@ def _claims(counts: Any, names: list[Hashable]) -> list[Any]:
         if name not in counts:
             raise ValueError(f"counts has no entry for the client {name!r}")
     return [counts[name] for name in names]
-
-
-def _read(update: Any, name: str, layout: Layout) -> Arrays | None:
-    if update is None:
-        return None
-    try:
-        return layout.conform(Update.read(update))
-    except Malformed as error:
-        cause = str(error).replace("update", name, 1)
-        raise ValueError(f"{name} must be laid out as the updates are, but {cause}") from None
-
-
-def _cautions(verdict: Verdict) -> list[str]:
-    if not verdict.weights.any():
-        return ["every client of this round has been removed, so the result is no change"]
-    if not verdict.spreads:
-        return [UNCHECKED]
-    if verdict.reference_disagrees:
-        return ["reference opposes most clients and was set aside: check its sign and its source"]
-    return []

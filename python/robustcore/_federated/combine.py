@@ -7,7 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore._common.checks import Floats
-from robustcore._federated.layers import Layer, blocks, is_float, median, weighted_sum, widening
+from robustcore._federated.layers import (
+    Layer,
+    Map,
+    cell_medians,
+    is_float,
+    median,
+    offsets,
+    weighted_sum,
+    widening,
+    working_dtype,
+)
 
 # A cell stays within this many of the median client's deviations of the cell's median.
 CELL_SLACK = 3.0
@@ -20,69 +30,84 @@ def combine(
     weights: Floats,
     shares: Floats,
     voters: NDArray[np.intp],
-    spreads: dict[int, float],
+    holds: dict[int, tuple[np.ndarray, float]],
+    each: Map = map,
 ) -> list[np.ndarray]:
-    """A layer that has a spread is held near most of the `voters` in every cell."""
-    return [
-        _average(layer, shares, voters, spreads.get(k, math.inf))
-        if is_float(layer) and layer[0].size
-        else _lower_median(layer, weights)
-        for k, layer in enumerate(layers)
-    ]
+    """A layer with a centre and a spread in `holds` is held near most `voters` in every cell."""
+    # The voters come first, from the most trusted, and then any others that have a share.
+    ranked = voters[np.argsort(-shares[voters], kind="stable")]
+    order = np.r_[ranked, np.setdiff1d(np.flatnonzero(shares), voters)]
+
+    @np.errstate(all="ignore")
+    def one(k: int, layer: Layer) -> np.ndarray:
+        if not (is_float(layer) and layer[0].size):
+            return _lower_median(layer, weights)
+        rows = [layer[i] for i in order]
+        if k not in holds:
+            return _average(rows, shares[order], layer[int(shares.argmax())], 0)[0]
+        centre, spread = holds[k]
+        slack, some = CELL_SLACK * widening(centre.size), math.ceil(0.75 * len(voters))
+        result, squares = _average(rows, shares[order], centre, some)
+        # Where `some` voters are near in the mean square, at least half of all voters are near.
+        spare = np.maximum(slack * spread - np.abs(result - centre), 0)
+        doubted = ~(squares < (some - (len(voters) - 1) // 2) * spare**2)
+        _hold_near(result, np.flatnonzero(doubted), rows[: len(voters)], spread, slack)
+        _keep_sign(result, rows[: len(voters)])
+        return result
+
+    return list(each(one, range(len(layers)), layers))
 
 
-@np.errstate(all="ignore")
-def _average(layer: Layer, shares: Floats, voters: NDArray[np.intp], spread: float) -> np.ndarray:
-    # Summed as offsets from one client, so that cells on which all agree come back exactly.
-    anchor = layer[int(shares.argmax())].ravel()
-    result = np.empty(anchor.size, np.promote_types(anchor.dtype, np.float64))
-    slack = CELL_SLACK * widening(anchor.size)
-    room, strays = slack * spread, np.zeros(anchor.size, bool)
-    silent = np.setdiff1d(np.arange(len(layer)), voters)
-    for run, block in blocks(layer, 1, anchor):
-        offset = weighted_sum(shares, block)
-        result[run] = anchor[run]
-        result[run] += offset
-        if not np.isfinite(offset).all():
-            # The gap between two finite numbers can overflow, where their mean cannot.
-            rows = np.array([cells.ravel()[run] for cells in layer], result.dtype)
-            np.copyto(result[run], weighted_sum(shares, rows), where=~np.isfinite(offset))
-        if room < math.inf:
-            block -= offset
-            near = np.abs(block, out=block) <= block.dtype.type(room)
-            near[silent] = False
-            votes = near.view(np.uint8).sum(axis=0, dtype=np.min_scalar_type(len(layer)))
-            strays[run] = votes < (len(voters) + 1) // 2
-    if room < math.inf:
-        majority = [layer[i] for i in voters]
-        _hold_near(result, np.flatnonzero(strays), majority, spread, slack)
-        _keep_sign(result, majority)
-    return result.reshape(layer[0].shape)
+def _average(
+    layer: Layer, shares: Floats, anchor: np.ndarray, some: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and the first `some` clients' sum of squares about `anchor`, in each cell."""
+    # Summed as offsets, so that cells on which all agree come back exactly.
+    offset, squares = np.zeros((2, anchor.size), working_dtype(layer))
+    for clients, run, block in offsets(layer, anchor):
+        offset[run] += weighted_sum(shares[clients], block)
+        if clients.start < some:
+            block = block[: some - clients.start]
+            squares[run] += np.einsum("ij,ij->j", block, block)
+    result = np.add(anchor, offset, dtype=np.promote_types(offset.dtype, np.float64))
+    # The gap between two finite numbers can overflow, where their mean cannot.
+    if (overflowed := np.flatnonzero(~np.isfinite(offset))).size:
+        rows = np.array([cells[overflowed] for cells in layer], result.dtype)
+        result[overflowed] = weighted_sum(shares, rows)
+    return result, squares
 
 
 def _hold_near(
-    result: np.ndarray, cells: NDArray[np.intp], layer: Layer, spread: float, slack: float
+    result: np.ndarray, doubted: NDArray[np.intp], layer: Layer, spread: float, slack: float
 ) -> None:
-    if not cells.size:
+    """Bring back those of the `doubted` cells that are far from most clients."""
+    if not doubted.size:
         return
-    centre, furthest = np.empty(cells.size, result.dtype), np.zeros(len(layer))
-    for run, block in blocks([values.ravel()[cells] for values in layer], 1):
-        centre[run] = median(block)
-        furthest = np.maximum(furthest, np.abs(block - centre[run]).max(axis=1))
+    near, suspect = np.zeros(doubted.size, int), result[doubted]
+    for cells in layer:
+        near += np.abs(cells[doubted] - suspect) <= slack * spread
+    if not (strays := doubted[near < len(layer) / 2]).size:
+        return
+    layer = [cells[strays] for cells in layer]
+    centre = cell_medians(layer).astype(result.dtype)
     # In a sparse array, every client has some cells in which it stands alone.
+    furthest = np.array([np.abs(cells - centre).max() for cells in layer])
     room = slack * max(spread, float(median(furthest)))
-    result[cells] = np.clip(result[cells], centre - room, centre + room)
+    result[strays] = np.clip(result[strays], centre - room, centre + room)
 
 
 def _keep_sign(result: np.ndarray, layer: Layer) -> None:
     """Variances differ so much in size that a small one turns negative well within the spread."""
     if result.size < FEWEST_SIGNS or result.min() >= 0:
         return
-    # Lazily, since the first few cells settle it for most arrays.
-    unsigned = sum(cells.flat[:64].min() >= 0 and cells.min() >= 0 for cells in layer)
+    # The first few cells settle it for most arrays.
+    maybe = np.flatnonzero(np.array([cells[:FEWEST_SIGNS] for cells in layer]).min(axis=1) >= 0)
+    unsigned = (
+        sum(layer[i].min() >= 0 for i in maybe.tolist()) if len(maybe) > len(layer) / 2 else 0
+    )
     if unsigned > len(layer) / 2:
         negative = np.flatnonzero(result < 0)
-        result[negative] = median(np.array([cells.ravel()[negative] for cells in layer]))
+        result[negative] = median(np.array([cells[negative] for cells in layer]))
 
 
 def _lower_median(layer: Layer, weights: Floats) -> np.ndarray:

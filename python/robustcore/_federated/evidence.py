@@ -1,8 +1,7 @@
 """What the rounds say against each client.
 
 An honest update points down a loss that can be lowered along with the others'. No test here
-changes if all updates are negated, so they suit gradients and changes of weights alike. The
-constants were chosen by training on digits: see docs/federated.md.
+changes if all updates are negated, so they suit gradients and changes of weights alike.
 """
 
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from robustcore._common.checks import Floats
 from robustcore._common.scale import MAD_TO_SD
 from robustcore._federated.layers import cosines, lengths, median, ramp
 
-CHARGES = ("backwards", "opposed", "dragging", "refuted")
-BACKWARDS, OPPOSED, DRAGGING, REFUTED = range(len(CHARGES))
+CHARGES = ("backwards", "opposed", "dragging", "refuted", "mislabelled")
+BACKWARDS, OPPOSED, DRAGGING, REFUTED, MISLABELLED = range(len(CHARGES))
 
 # The part of a running mean that a round replaces: for what can change at once, and for a record.
 QUICK, SLOW = 0.2, 0.05
@@ -24,12 +23,16 @@ FORGIVING = 0.15
 SUSPECT = (0.4, 0.7)
 # Standard deviations from the others within which a client is charged with nothing, and in full.
 APART = (2.0, 3.5)
+# One round alone removes a client only from here: a long run gives chance many tries.
+BEYOND_CHANCE = 5.0
 # Ratios to the median client are cut to this, so that one round cannot fill a record.
 LARGEST_RATIO = 3.0
 
 # Cosines between the change in a client's updates and the model's movement: the least that is not
 # noise, and a clear one.
 RESPONSE = (0.03, 0.15)
+# A response is backwards beyond doubt at this many standard deviations below the others' clear one.
+OUTRIGHT = 8.0
 # Training is over its early stage, in which minorities lose to the majority, between these paces.
 PACE = (0.15, 0.6)
 # How far from the median client's standing an honest one strays, for each median length of its
@@ -63,9 +66,13 @@ class Round:
     far: NDArray[np.bool_]
     #: Its cosine with the reference, or zero.
     agreement: Floats
+    #: The evidence from the rows of the last layer.
+    mislabelled: Floats
     voters: NDArray[np.intp]
     position: Floats
     pace: float
+    #: The standard deviation of the cosine between two unrelated sketches.
+    cosine_noise: float
 
     def usual(self, values: np.ndarray) -> np.ndarray:
         return median(values[self.voters])
@@ -122,6 +129,8 @@ def gather(records: np.ndarray, now: Round) -> None:
     unmoved = (records["seen"] > 0) & (records["response"] < RESPONSE[1])
     evidence[DRAGGING] = ramp(apart, *APART) * above * unmoved
 
+    evidence[MISLABELLED] = now.mislabelled
+
     # Only the reference can say which side of a conflict is right.
     usual = now.usual(now.agreement)
     evidence *= 1 - ramp(now.agreement - np.maximum(usual, 0), *REFERENCE)
@@ -131,7 +140,9 @@ def gather(records: np.ndarray, now: Round) -> None:
     charged = strongest >= np.maximum(suspicion, SUSPECT[0])
     records["charge"][charged] = evidence.argmax(axis=0)[charged]
     suspicion += np.where(strongest > suspicion, QUICK, FORGIVING) * (strongest - suspicion)
-    np.maximum(suspicion, turned & (evidence[OPPOSED] == 1), out=suspicion)
+    at_once = turned & (evidence[OPPOSED] == 1) & (-apart > BEYOND_CHANCE)
+    at_once |= _outright(records, now) & (evidence[BACKWARDS] == 1)
+    np.maximum(suspicion, at_once, out=suspicion)
 
 
 def close(records: np.ndarray, now: Round) -> None:
@@ -161,6 +172,14 @@ def _backwards(records: np.ndarray, now: Round) -> Floats:
     removed = (records["charge"] == BACKWARDS) & (trust(records) == 0)
     unchanged = removed & now.far & (response < RESPONSE[0])
     return np.maximum(unchanged, ramp(-response, *RESPONSE) * (now.usual(response) > 0))
+
+
+def _outright(records: np.ndarray, now: Round) -> NDArray[np.bool_]:
+    """With little noise, one answer to the model's movement settles it, and each round costs."""
+    usual = now.usual(records["response"])
+    below = usual - records["response"]
+    deviation = max(MAD_TO_SD * now.usual(np.abs(below)), now.cosine_noise)
+    return (below > OUTRIGHT * deviation) & (usual > RESPONSE[1])
 
 
 def _gaining(records: np.ndarray, now: Round, size: Floats) -> NDArray[np.bool_]:

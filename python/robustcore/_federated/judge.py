@@ -1,4 +1,4 @@
-"""One round of an `Aggregator`: who votes, and what each client weighs."""
+"""The weighing of one round: who votes, and what each client weighs."""
 
 import math
 from collections.abc import Sequence
@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore._common.checks import Floats
-from robustcore._federated import evidence, pull
-from robustcore._federated.layers import cosines, lengths, median
+from robustcore._federated import classes, evidence, impression, minority, pull
+from robustcore._federated.layers import SKETCH, Layer, Map, cosines, lengths, median
 from robustcore._federated.memory import Course
 from robustcore._federated.screen import FEWEST_JUDGED
-from robustcore._federated.survey import Sketched, joined, survey
+from robustcore._federated.survey import Survey, abstentions, joined, sketch, survey
 
 # Most of a round is not believed if it is this many times as long as updates have been.
 SURGE = 5.0
@@ -20,6 +20,21 @@ SURGE = 5.0
 LONGEST_REMEMBERED = 30.0
 # A reference is set aside if its cosine with the median client is below this.
 DISAGREEING = -0.5
+
+
+@dataclass(frozen=True)
+class Sent:
+    """The arrays by which the clients are compared, without the cells that few of them train."""
+
+    names: list[str]
+    shapes: list[tuple[int, ...]]
+    layers: list[Layer]
+    asides: dict[int, minority.Aside]
+    #: What the clients started from, or None for each array if they sent changes.
+    origins: list[np.ndarray | None]
+    #: False while the updates may be whole weights with no origin.
+    known: bool
+    reference: list[np.ndarray] | None
 
 
 @dataclass
@@ -31,24 +46,27 @@ class Verdict:
     sketches: Floats
     #: The length of the median update.
     length: float
-    #: For each array. Empty if too few clients could vote.
-    spreads: Sequence[float] = field(default_factory=list)
+    #: For each array, its centre and spread. Empty if too few clients could vote.
+    holds: Sequence[tuple[np.ndarray, float]] = field(default_factory=list)
+    #: For each array that is set aside, the longest change that each of its trainers may make.
+    limits: dict[int, Floats] = field(default_factory=dict)
     reference_disagrees: bool = False
 
 
 @np.errstate(all="ignore")
 def judge(
-    parts: Sequence[Sketched],
-    array_names: Sequence[str],
-    reference: Sequence[Sketched] | None,
+    sent: Sent,
     records: np.ndarray,
     absent: list[np.ndarray],
     course: Course,
     most_removed: int,
+    seed: int,
+    each: Map,
 ) -> Verdict:
     """It brings `records` up to date."""
+    parts = sketch(sent.layers, seed, sent.origins, each)
     sketches = joined(parts)
-    trust, length = _trust(records, most_removed), lengths(sketches)
+    trust, length = trusted(records, most_removed), lengths(sketches)
     heard = trust > 0
     usual_length = float(median(length[heard])) if heard.any() else course.usual_length
     surging = _surging(length, heard, course.usual_length)
@@ -58,11 +76,17 @@ def judge(
         reasons = _reasons(records, trust, {"surge": believed})
         return Verdict(trust * believed, reasons, voters, sketches, usual_length)
 
-    found = survey(parts, voters, course.moves)
-    distance = np.nan_to_num(np.maximum(found.distance, found.layer_distance), nan=math.inf)
-    sketches = joined(parts, found.damping)
+    # Among whole weights, zeros are no abstention.
+    excused = abstentions(parts) & sent.known
+    found = survey(parts, voters, course.moves, excused, each)
+    sketches = joined(parts, found.damping, excused)
+    cells = sum(part.size for part in parts)
+    limits, by_layer = _with_minorities(sent, found, lengths(sketches), cells, voters)
+    whole = found.distance / found.allowance
+    distance = np.nan_to_num(np.maximum(whole, by_layer.max(axis=0)), nan=math.inf)
     agreement = np.zeros(len(records))
-    if reference is not None:
+    if sent.reference is not None:
+        reference = sketch([[cells] for cells in sent.reference], seed, sent.origins)
         agreement = cosines(sketches, joined(reference, found.damping))
     disagrees = bool(median(agreement[voters]) < DISAGREEING)
     now = evidence.Round(
@@ -72,30 +96,59 @@ def judge(
         chance=float(found.chance[0]),
         far=distance > pull.ROOM,
         agreement=agreement * (not disagrees),
+        mislabelled=_mislabelled(sent, course, voters, not disagrees),
         voters=voters,
         position=course.position,
         pace=course.pace,
+        cosine_noise=min(cells, SKETCH) ** -0.5,
     )
     evidence.inherit(records, now, absent)
     evidence.restart(records, now)
     evidence.gather(records, now)
-    trust = _trust(records, most_removed)
+    trust = trusted(records, most_removed)
+    if course.steps:
+        bound = pull.bounded(records, now, distance, trust)
+    else:
+        broad = impression.broad_distance(sent.layers, found, voters)
+        bound = impression.weights(distance, broad, len(voters))
     factors = {
         "surge": believed,
-        "far": pull.bounded(records, now, distance, trust),
-        "copy": 1 / pull.copies(now.sketches, voters, sum(part.size for part in parts)),
+        "far": bound,
+        "copy": 1 / pull.copies(now.sketches, voters, cells),
     }
     evidence.close(records, now)
 
     reasons = _reasons(records, trust, factors)
-    for i in np.flatnonzero(found.layer_distance > found.distance):
+    for i in np.flatnonzero(by_layer.max(axis=0) > whole):
         if reasons[i] == "far":
-            reasons[i] = f"far in {array_names[found.oddest_layer[i]]}"
+            reasons[i] = f"far in {sent.names[by_layer[:, i].argmax()]}"
     weights = trust * np.prod(list(factors.values()), axis=0)
-    return Verdict(weights, reasons, voters, sketches, usual_length, list(found.spreads), disagrees)
+    holds = list(zip(found.centres, found.spreads, strict=True))
+    return Verdict(weights, reasons, voters, sketches, usual_length, holds, limits, disagrees)
 
 
-def _trust(records: np.ndarray, most_removed: int) -> Floats:
+def _with_minorities(
+    sent: Sent, found: Survey, length: Floats, cells: int, voters: NDArray[np.intp]
+) -> tuple[dict[int, Floats], Floats]:
+    """The limits on the cells set aside, and each client's distance in each array with them."""
+    from_centre = np.nan_to_num(found.distance * found.typical)
+    limits = minority.limits(sent.asides, cells, length, from_centre, voters, sent.known)
+    aside = minority.distances(sent.asides, limits, found.layer_distances.shape)
+    return limits, np.maximum(found.layer_distances, aside)
+
+
+def _mislabelled(sent: Sent, course: Course, voters: NDArray[np.intp], believed: bool) -> Floats:
+    found = np.zeros(len(sent.layers[0]))
+    for k, layer in enumerate(sent.layers):
+        reference = sent.reference[k] if sent.reference and believed else None
+        if course.steps or reference is not None:
+            total, origin = course.moves[k][0], sent.origins[k]
+            own = classes.mislabelled(layer, sent.shapes[k], origin, total, reference, voters)
+            found = np.maximum(found, own)
+    return found
+
+
+def trusted(records: np.ndarray, most_removed: int) -> Floats:
     trust = evidence.trust(records)
     most_suspect_first = np.argsort(-records["suspicion"], kind="stable")
     trust[most_suspect_first[most_removed:]] = 1

@@ -1,18 +1,26 @@
 """One array of the model as every client sent it, read in blocks that fit in the cache."""
 
-from collections.abc import Iterator, Sequence
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robustcore._common.checks import Floats
 
-#: For each client, the array.
+#: For each client, the array's cells in one dimension.
 Layer = Sequence[np.ndarray]
+#: `map`, or a pool's.
+Map = Callable[..., Iterable[Any]]
 
 # Numbers in a sketch, which gives cosines to about 0.05. Prime, so as to divide no array's width.
 SKETCH = 509
-# Cells of all clients in one block.
-BLOCK = 400_000
+# Cells in a block, and in each of its rows. BLAS shares a longer inner product among threads, whose
+# number would then change the rounding.
+BLOCK, WIDEST_BLOCK = 170_000, 8192
+GOLDEN = (5**0.5 - 1) / 2
 
 
 def is_float(layer: Layer) -> bool:
@@ -32,27 +40,58 @@ def working_dtype(layer: Layer) -> np.dtype:
     return np.promote_types(layer[0].dtype, np.float32)
 
 
-def blocks(
-    layer: Layer, scale: float, origin: np.ndarray | None = None
-) -> Iterator[tuple[slice, np.ndarray]]:
-    """Runs of cells, less `origin` and times `scale`, with a row for each client.
+def offsets(
+    layer: Layer, centre: np.ndarray, unit: float = 1
+) -> Iterator[tuple[slice, slice, np.ndarray]]:
+    """Some clients, a run of cells, and a block of those cells in `unit`s, less `centre`.
 
-    The caller may write to a block, and the next one overwrites it.
+    The next block overwrites the last.
     """
-    rows, dtype = [cells.ravel() for cells in layer], working_dtype(layer)
-    size, factor = rows[0].size, dtype.type(scale)
-    width = max(1, BLOCK // (len(rows) * SKETCH)) * SKETCH
-    buffer = np.empty(len(rows) * min(width, size), dtype)
-    flat = None if origin is None else origin.ravel().astype(dtype, copy=False)
-    for first in range(0, size, width):
-        run = slice(first, min(first + width, size))
-        cells = buffer[: len(rows) * (run.stop - first)]
-        block = np.concatenate([row[run] for row in rows], out=cells).reshape(len(rows), -1)
-        if scale != 1:
-            block *= factor
-        if flat is not None:
-            block -= flat[run] * factor
-        yield run, block
+    n, dtype = len(layer), working_dtype(layer)
+    width = math.ceil(centre.size / math.ceil(centre.size / WIDEST_BLOCK))
+    height = min(n, BLOCK // width)
+    buffer = np.empty((height, width), dtype)
+    for first in range(0, centre.size, width):
+        run = slice(first, first + width)
+        middle = centre[run].astype(dtype, copy=False)
+        for top in range(0, n, height):
+            clients = slice(top, min(top + height, n))
+            block = buffer[: clients.stop - top, : middle.size]
+            for cells, row in zip(layer[clients], block, strict=True):
+                np.subtract(
+                    cells[run] if unit == 1 else np.divide(cells[run], unit, dtype=dtype),
+                    middle,
+                    row,
+                )
+            yield clients, run, block
+
+
+def cell_medians(layer: Layer) -> np.ndarray:
+    medians = np.empty(layer[0].size, working_dtype(layer))
+    width = max(SKETCH, BLOCK // len(layer))
+    for first in range(0, medians.size, width):
+        block = np.array([cells[first : first + width] for cells in layer], medians.dtype)
+        medians[first : first + width] = block[0] if (block == block[0]).all() else median(block)
+    return medians
+
+
+def sampled(layer: Layer, count: int) -> np.ndarray:
+    """A row for each client, of up to `count` cells from all over the array."""
+    places = scattered(layer[0].size, count)
+    return np.array([cells.take(places) for cells in layer])
+
+
+@functools.lru_cache(256)
+def scattered(size: int, count: int) -> NDArray[np.intp]:
+    """Up to `count` places below `size`. A fixed stride could stay within one column."""
+    if count >= size:
+        return np.arange(size)
+    return np.unique((np.arange(count) * GOLDEN % 1 * size).astype(np.intp))
+
+
+def inner(block: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of each row of a block with the row of `others` that broadcasts to it."""
+    return (block[:, None] @ others[..., None])[..., 0, 0]
 
 
 def weighted_sum(weights: Floats, rows: np.ndarray) -> np.ndarray:

@@ -2,17 +2,16 @@
 
 import json
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from robustcore._common.checks import Floats
-from robustcore._federated.layers import SKETCH, lengths
+from robustcore._federated.layers import SKETCH, Layer, lengths, working_dtype
+from robustcore._federated.origin import Trail
 
-# Raise it when a stored field changes its meaning, or when the sketching changes.
-FORMAT = 1
 MOST_RECORDS = 10_000
 # A newcomer is compared with this many of the latest clients.
 COMPARED = 1000
@@ -63,8 +62,8 @@ class Course:
         self.steps += 1
         rate = max(VELOCITY_RATE, 1 / self.steps)
         for rows, cells in zip([*self.moves, self.sketched], [*step, sketch], strict=True):
-            rows[0] += cells.ravel()
-            rows[1] += rate * (cells.ravel() - rows[1])
+            rows[0] += cells
+            rows[1] += rate * (cells - rows[1])
         self.top_speed = max(self.top_speed, float(lengths(self.sketched[1])))
         # Slowly, since a few sampled clients may be mostly hostile.
         usual = self.usual_length or length
@@ -75,14 +74,18 @@ class Course:
 class Memory:
     rounds: int = 0
     course: Course = field(default_factory=lambda: Course([], []))
+    trail: Trail = field(default_factory=Trail)
     #: The least recently seen come first.
     records: dict[Hashable, np.ndarray] = field(default_factory=dict)
 
-    def follow(self, signatures: list[str], arrays: Sequence[np.ndarray]) -> None:
+    def follow(self, signatures: list[str], layers: Sequence[Layer]) -> None:
         """Other arrays than before make directions void, but not what a client has done."""
-        if signatures == self.course.signatures:
-            return
-        moves = [np.zeros((2, a.size), np.promote_types(a.dtype, np.float32)) for a in arrays]
+        if signatures != self.course.signatures:
+            self.trail = Trail()
+            self.restart(signatures, layers)
+
+    def restart(self, signatures: list[str], layers: Sequence[Layer]) -> None:
+        moves = [np.zeros((2, layer[0].size), working_dtype(layer)) for layer in layers]
         self.course = Course(signatures, moves)
         for record in self.records.values():
             record["seen"] = 0
@@ -116,18 +119,18 @@ class Memory:
         moves = {f"moves {k}": rows for k, rows in enumerate(course.pop("moves"))}
         records = np.array(list(self.records.values()), RECORD)
         clients = {"names": list(self.records), "records": records}
-        return {"format": FORMAT, "rounds": self.rounds, **clients, **course, **moves}
+        trail = dict(vars(self.trail), last=list(self.trail.last))
+        last = {f"last {k}": cells for k, cells in enumerate(self.trail.last.values())}
+        return {"rounds": self.rounds, **clients, **course, **moves, **trail, **last}
 
     @classmethod
     def restored(cls, state: dict[str, Any]) -> "Memory":
-        if state["format"] != FORMAT:
-            raise ValueError(
-                f"the state has format {state['format']}, and this robustcore reads format {FORMAT}"
-            )
         moves = [np.array(state[f"moves {k}"]) for k in range(len(state["signatures"]))]
         numbers = (state[key] for key in ("top_speed", "usual_length", "steps"))
         course = Course(state["signatures"], moves, np.array(state["sketched"]), *numbers)
-        memory = cls(state["rounds"], course)
+        last = {signature: state[f"last {k}"] for k, signature in enumerate(state["last"])}
+        trail = Trail(last, **{f.name: state[f.name] for f in fields(Trail) if f.name != "last"})
+        memory = cls(state["rounds"], course, trail)
         memory.store(state["names"], state["records"])
         return memory
 

@@ -1,27 +1,20 @@
 """One round of robust federated averaging."""
 
-import warnings
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robustcore._common.checks import Floats, integer, number
+from robustcore._common.checks import Floats
 from robustcore._common.threads import thread_count
-from robustcore._federated.combine import combine
-from robustcore._federated.counts import COUNT_CAP, as_votes, capped
-from robustcore._federated.layers import Layer, judged
-from robustcore._federated.pull import copies
-from robustcore._federated.screen import FEWEST_JUDGED, UNCHECKED, dropped_warning, screen
-from robustcore._federated.survey import joined, sketch, survey
-from robustcore._federated.trust import trust
+from robustcore._federated.counts import COUNT_CAP
+from robustcore._federated.memory import Memory
+from robustcore._federated.rule import Rule
 from robustcore._input.labelled import require_same_names
-from robustcore._stored import Frozen, Stored
-
-# In fewer cells, honest clients may well send the same update.
-FEWEST_COMPARED = 100
+from robustcore._stored import Frozen
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +59,8 @@ def aggregate(
 ) -> Any:
     """The average of the honest clients' updates, when fewer than half of the clients are not.
 
-    It judges one round alone. To train, use `Aggregator`, which can tell a rare client from a
-    hostile one.
+    It is the first round of an `Aggregator`: a client's pull is bounded, and only one that is very
+    far is removed. To train, use `Aggregator`, which learns who is rare and who is hostile.
 
     Parameters
     ----------
@@ -80,10 +73,12 @@ def aggregate(
     count_cap : float, at least 1
         A count is cut to this many times the median count.
     eps : float in [0, 0.5), optional
-        An upper bound on the hostile share of the clients. At 0, no well-formed client loses
-        weight.
-    seed, n_threads
-        As for `robust_mean`.
+        At 0, no well-formed client loses weight. Other values limit removals on evidence, of which
+        one round has none.
+    seed : int
+        Chooses the sketch by which copies are found. Distances are exact, so it need be no secret.
+    n_threads : int, optional
+        How many arrays are worked on at once. The result does not depend on it.
     return_report : bool
         Also return an `AggregateReport`, in place of the warning about dropped clients.
 
@@ -119,67 +114,14 @@ def aggregate(
     claims = [1.0] * len(updates) if counts is None else _per_client(counts, "counts")
     if len(claims) != len(updates):
         raise ValueError(f"counts has {len(claims)} entries, but updates has {len(updates)}")
-    result, report = Rule.checked(count_cap, eps, seed, n_threads).apply(updates, claims)
-
-    if report.dropped and not return_report:
-        warnings.warn(dropped_warning(report.dropped, len(updates)), RuntimeWarning, stacklevel=2)
-    if len(updates) - len(report.dropped) < FEWEST_JUDGED and eps != 0:
-        warnings.warn(UNCHECKED, RuntimeWarning, stacklevel=2)
-    return (result, report) if return_report else result
-
-
-@dataclass(frozen=True)
-class Rule(Stored, kind="FederatedRule"):
-    """The options of `aggregate`, and the round itself."""
-
-    count_cap: float
-    eps: float | None
-    seed: int
-    n_threads: int | None
-
-    @classmethod
-    def checked(
-        cls, count_cap: float, eps: float | None, seed: int, n_threads: int | None
-    ) -> "Rule":
-        thread_count(n_threads)
-        return cls(
-            number(count_cap, "count_cap", 1),
-            None if eps is None else number(eps, "eps", 0, 0.5, "[)"),
-            integer(seed, "seed", 0, 2**64 - 1),
-            n_threads,
-        )
-
-    def apply(self, updates: Sequence[Any], claims: Sequence[Any]) -> tuple[Any, AggregateReport]:
-        layout, arrays, counts, dropped = screen(updates, claims)
-        layers = list(zip(*arrays.values(), strict=True))
-        usable = list(arrays)
-        allowed = capped(counts, self.count_cap)
-        weights, shares = np.zeros((2, len(updates)))
-        weights[usable], spreads = self._weigh(judged(layers), allowed, len(updates))
-        shares[usable] = weights[usable] * (allowed / allowed.max())
-        shares /= shares.sum()
-        everyone = np.arange(len(usable))
-        result = layout.build(combine(layers, weights[usable], shares[usable], everyone, spreads))
-        return result, AggregateReport(weights, shares, dropped)
-
-    def _weigh(
-        self, layers: dict[int, Layer], counts: Floats, n: int
-    ) -> tuple[Floats, dict[int, float]]:
-        """Each usable client's weight, and each layer's spread."""
-        arrays = list(layers.values())
-        usable = len(arrays[0])
-        if usable < FEWEST_JUDGED or self.eps == 0:
-            return np.ones(usable), {}
-        # The dropped clients may all have been honest.
-        eps = None if self.eps is None else min(self.eps * n, (usable - 1) / 2) / usable
-        parts, everyone = sketch(arrays, self.seed), np.arange(usable)
-        found = survey(parts, everyone)
-        votes, eps = as_votes(counts, eps)
-        weights = trust(arrays, found, votes, eps, self.seed, self.n_threads)
-        if (cells := sum(part.size for part in parts)) >= FEWEST_COMPARED:
-            with np.errstate(all="ignore"):
-                weights /= copies(joined(parts, found.damping), everyone, cells)
-        return weights, dict(zip(layers, found.spreads, strict=True))
+    rule, threads = Rule.checked(count_cap, eps, seed), thread_count(n_threads)
+    with ThreadPoolExecutor(threads) as pool:
+        each = pool.map if threads > 1 else map
+        outcome = rule.apply(Memory(), dict(enumerate(updates)), claims, each=each)
+    outcome.warn(return_report)
+    weights, shares = (np.array(list(own.values())) for own in (outcome.weights, outcome.shares))
+    report = AggregateReport(weights, shares, outcome.dropped)
+    return (outcome.result, report) if return_report else outcome.result
 
 
 def _per_client(values: Any, name: str) -> list[Any]:

@@ -21,6 +21,8 @@ GROSS = (100.0, 200.0)
 COPY = 0.1
 # With very few cells that can be chance, which is held to about this for each client.
 CHANCE_COPY = 1e-3
+# In fewer cells than this, honest clients may well send the very same update.
+FEWEST_CELLS = 8
 COMPARED_AT_ONCE = 512
 
 
@@ -58,6 +60,8 @@ def _sparing(now: Round, given: Floats, earned: Floats) -> Floats:
 
 def copies(sketches: Floats, voters: NDArray[np.intp], cells: int) -> Floats:
     """How many clients sent nearly the same update as each. They share one vote."""
+    if cells < FEWEST_CELLS:
+        return np.ones(len(sketches))
     offsets = sketches - median(sketches[voters])
     squares = lengths(offsets) ** 2
     near = min(COPY, (CHANCE_COPY / len(offsets)) ** (1 / cells))

@@ -11,10 +11,14 @@ from robustcore._common.checks import Floats
 from robustcore._federated.layers import (
     SKETCH,
     Layer,
-    blocks,
+    Map,
+    cell_medians,
+    inner,
     lengths,
     median,
-    weighted_sum,
+    offsets,
+    sampled,
+    scattered,
     widening,
     working_dtype,
 )
@@ -23,21 +27,32 @@ from robustcore._federated.layers import (
 LOUDEST = 4.0
 # An honest difference gathers in a few arrays, so each may be this much odder than the whole.
 LAYER_SLACK = 2.0
+# In d cells, about 99% of Gaussian lengths are below 1.5 (a + b / sqrt(d)) times their median.
+SCATTER = (0.67, 1.7)
 # Cells from which an array's magnitude is read.
-MAGNITUDE_SAMPLE = 64
+MAGNITUDE_SAMPLE = 32
 # Within this many powers of two of 1, cells are safe to square as they are.
 SAFE_EXPONENT = 20
+# Clients whose mean is centre enough.
+MOST_AVERAGED = 16
 
 
 @dataclass(frozen=True)
 class Survey:
-    #: Each client's distance from the centre, over the median of those distances.
+    #: Each client's distance from the centre, over the median of those distances, and that median.
     distance: Floats
-    #: The same in the client's oddest array, less the slack, and which array that is.
-    layer_distance: Floats
-    oddest_layer: NDArray[np.intp]
+    typical: float
+    #: Each array's part in `distance`, which is the root of their sum of squares.
+    contributions: Floats
+    #: The same distance within each array, in its own scale; and that less the slack.
+    ratios: Floats
+    layer_distances: Floats
+    #: By what to divide `distance`, as honest clients scatter widely in a few cells.
+    allowance: float
     #: For each array, the median client's root mean square distance from the centre.
     spreads: Floats
+    #: For each array, the centre.
+    centres: list[np.ndarray]
     #: For each array, the factor of at most 1 that keeps it from drowning the others.
     damping: Floats
     #: For each direction, its exact inner product with each update, up to one common factor.
@@ -49,108 +64,146 @@ class Survey:
 class Sketched:
     """A layer, less its origin, in units in which squares neither overflow nor vanish."""
 
-    def __init__(self, layer: Layer, origin: np.ndarray | None, rng: "np.random.Generator") -> None:
+    @np.errstate(all="ignore")
+    def __init__(
+        self, layer: Layer, origin: np.ndarray | None, signs: NDArray[np.bool_], turn: int
+    ) -> None:
         self.layer, self.origin, self.size = layer, origin, layer[0].size
         self.dtype = working_dtype(layer)
-        some = slice(None, None, max(1, self.size // MAGNITUDE_SAMPLE))
-        sample = np.array([cells.ravel()[some] for cells in layer], np.float64)
+        sample = sampled(layer, MAGNITUDE_SAMPLE).astype(np.float64)
         limit = min(np.finfo(self.dtype).maxexp, 1024) - 8
         exponent = math.frexp(median(np.abs(sample).max(axis=1)))[1]
         self.unit = (
             1.0 if abs(exponent) <= SAFE_EXPONENT else 2.0 ** min(max(exponent, -limit), limit)
         )
-        self.sketches = self._sketch(rng)
+        # Turned, or all small arrays would share the first places.
+        self.sketches = np.roll(self._sketch(2 * signs.astype(self.dtype) - 1), turn, axis=1)
 
-    def _sketch(self, rng: "np.random.Generator") -> Floats:
+    def _sketch(self, signs: np.ndarray) -> np.ndarray:
         """A count sketch: cells take random signs, and are summed by their place modulo SKETCH."""
-        signs = 2 * rng.integers(2, size=self.size, dtype=bool).astype(self.dtype) - 1
         laps, rest = divmod(self.size, SKETCH)
         whole = laps * SKETCH
         folded = signs[:whole].reshape(laps, SKETCH)
-        origin = None if self.origin is None else self.scaled(self.origin.ravel())
-        sums = np.empty((len(self.layer), SKETCH))
-        for values, row in zip(self.layer, sums, strict=True):
-            cells = self.scaled(values.ravel())
+        origin = None if self.origin is None else self.scaled(self.origin)
+        sums = np.empty((len(self.layer), SKETCH), self.dtype)
+        tails = np.empty((len(self.layer), rest), self.dtype)
+        for values, row, tail in zip(self.layer, sums, tails, strict=True):
+            cells = self.scaled(values)
             cells = cells if origin is None else cells - origin
-            row[:] = np.einsum("lk,lk->k", cells[:whole].reshape(laps, SKETCH), folded)
-            row[:rest] += cells[whole:] * signs[whole:]
-        # Or all small arrays would share the first places.
-        return np.roll(sums, rng.integers(SKETCH), axis=1)
+            np.einsum("lk,lk->k", cells[:whole].reshape(laps, SKETCH), folded, out=row)
+            tail[:] = cells[whole:]
+        sums[:, :rest] += tails * signs[whole:]
+        return sums
+
+    def unchanged(self) -> NDArray[np.bool_]:
+        """The clients that left every cell as it was."""
+        found = np.asarray(~self.sketches.any(axis=1))
+        for i in np.flatnonzero(found).tolist():
+            found[i] = (self.layer[i] == (0 if self.origin is None else self.origin)).all()
+        return found
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
         cells = values.astype(self.dtype, copy=False)
         return cells if self.unit == 1 else cells / self.dtype.type(self.unit)
 
-    def measure(self, voters: NDArray[np.intp], directions: np.ndarray) -> tuple[Floats, Floats]:
-        """Each client's distance from the voters' centre, and its products with `directions`."""
+    @np.errstate(all="ignore")
+    def measure(
+        self, voters: NDArray[np.intp], directions: np.ndarray
+    ) -> tuple[np.ndarray, Floats, Floats]:
+        """The voters' centre, each client's distance from it, and its inner products."""
         if self.size > SKETCH:
             # The mean of the nearer half is several times cheaper than each cell's median.
-            sketched = lengths(self.sketches[voters] - median(self.sketches[voters]))
+            sketches = self.sketches[voters]
+            sketched = lengths(sketches - median(sketches))
             nearer = voters[np.argsort(sketched, kind="stable")[: len(voters) // 2 + 1]]
+            nearer = nearer[scattered(len(nearer), MOST_AVERAGED)]
             if median(sketched) == 0:
                 nearer = nearer[:1]  # Most agree exactly, and a mean of them would be rounded.
-            distances, products = self._from_centre(nearer, directions, by_median=False)
+            centre = np.zeros(self.size, self.dtype)
+            for i in nearer:
+                centre += self.scaled(self.layer[i])
+            centre /= len(nearer)
+            distances, products = self._from(centre, directions)
             # Whoever knows the seed can hide from the sketch, but then these two disagree.
             if median(distances[voters]) <= 2 * median(sketched) < math.inf:
                 # A mean lies nearer to its own members.
                 variances = np.full(len(distances), 1 + 1 / len(nearer))
                 variances[nearer] = 1 - 1 / len(nearer) or 1
-                return distances / np.sqrt(variances), products
-        return self._from_centre(voters, directions, by_median=True)
+                return centre * self.dtype.type(self.unit), distances / np.sqrt(variances), products
+        centre = cell_medians([self.layer[i] for i in voters])
+        return centre, *self._from(self.scaled(centre), directions)
 
-    def _from_centre(
-        self, members: NDArray[np.intp], directions: np.ndarray, by_median: bool
-    ) -> tuple[Floats, Floats]:
-        n = len(self.layer)
-        squares, products = np.zeros(n), np.zeros((len(directions), n))
-        equal = np.bincount(members, minlength=n) / len(members)
-        for run, block in blocks(self.layer, 1 / self.unit, self.origin):
-            products += np.einsum("kj,ij->ki", self.scaled(directions[:, run]), block)
-            block -= median(block[members]) if by_median else weighted_sum(equal, block)
-            squares += np.einsum("ij,ij->i", block, block)
+    def _from(self, centre: np.ndarray, directions: np.ndarray) -> tuple[Floats, Floats]:
+        directions = self.scaled(directions)
+        change = centre if self.origin is None else centre - self.scaled(self.origin)
+        of_centre = np.einsum("kj,j->k", directions, change, dtype=np.float64, casting="same_kind")
+        squares, products = np.zeros(len(self.layer)), np.tile(of_centre[:, None], len(self.layer))
+        for clients, run, block in offsets(self.layer, centre, self.unit):
+            squares[clients] += inner(block, block)
+            products[:, clients] += inner(block, directions[:, None, run])
         return np.sqrt(np.where(np.isnan(squares), math.inf, squares)), products
 
 
-@np.errstate(all="ignore")
 def sketch(
-    layers: Sequence[Layer], seed: int, origins: Sequence[np.ndarray | None] | None = None
+    layers: Sequence[Layer], seed: int, origins: Sequence[np.ndarray | None], each: Map = map
 ) -> list[Sketched]:
     """The same seed and shapes give the same sketching, so that rounds can be compared."""
     rng = np.random.default_rng(seed)
-    pairs = zip(layers, origins or [None] * len(layers), strict=True)
-    return [Sketched(layer, origin, rng) for layer, origin in pairs]
+    draws = [
+        (rng.integers(2, size=layer[0].size, dtype=bool), rng.integers(SKETCH)) for layer in layers
+    ]
+    return list(each(Sketched, layers, origins, *zip(*draws, strict=True)))
+
+
+def abstentions(parts: Sequence[Sketched]) -> NDArray[np.bool_]:
+    """For each array, the clients that leave it as it was and train another."""
+    unchanged = np.array([part.unchanged() for part in parts])
+    return unchanged & ~unchanged.all(axis=0)
 
 
 @np.errstate(all="ignore")
 def survey(
     parts: Sequence[Sketched],
     voters: NDArray[np.intp],
-    directions: Sequence[np.ndarray] | None = None,
+    directions: Sequence[np.ndarray],
+    excused: NDArray[np.bool_],
+    each: Map = map,
 ) -> Survey:
-    """The `voters`, three or more, set the centre and the scale. `directions` are in rows."""
-    directions = directions or [np.empty((0, part.size)) for part in parts]
-    measured = [part.measure(voters, rows) for part, rows in zip(parts, directions, strict=True)]
-    distances, products = (np.array(values) for values in zip(*measured, strict=True))
+    """The `voters`, three or more, set the centre and the scale. `directions` are in rows.
+
+    In an array from which it is `excused`, a client is taken to be like the median one. It still
+    counts towards the scale there, as the hostile could be most of the others.
+    """
+    measured = each(lambda part, rows: part.measure(voters, rows), parts, directions)
+    centres, *rest = zip(*measured, strict=True)
+    distances, products = map(np.array, rest)
     sizes, units = np.array([(part.size, part.unit) for part in parts]).T
     typical = median(distances.T[voters])
     spreads = typical / np.sqrt(sizes) * units
+    distances = np.where(excused, np.minimum(distances, typical[:, None]), distances)
+    products = np.where(excused[:, None], median(products.T[voters]).T[..., None], products)
 
     # An array on which most clients agree exactly has no scale of its own.
     ratios = np.where(typical[:, None] > 0, distances / typical[:, None], 0)
-    ratios /= LAYER_SLACK * np.array([[widening(part.size)] for part in parts])
+    slack = LAYER_SLACK * np.array([[widening(part.size)] for part in parts])
 
     usual = usual_spread(spreads, sizes)
     damping = np.minimum(1, LOUDEST * usual / spreads)
     factors = units * damping / usual
-    whole = np.hypot.reduce(distances * factors[:, None], axis=0)
+    contributions = distances * factors[:, None]
+    whole = np.hypot.reduce(contributions, axis=0)
     reach = np.array(
         [lengths(part.scaled(rows)) for part, rows in zip(parts, directions, strict=True)]
     )
     return Survey(
         distance=np.where(whole == 0, 0, whole / median(whole[voters])),
-        layer_distance=ratios.max(axis=0),
-        oddest_layer=ratios.argmax(axis=0),
+        typical=float(median(whole[voters]) * usual),
+        contributions=np.where(whole == 0, 0, contributions / median(whole[voters])),
+        ratios=ratios,
+        layer_distances=ratios / slack,
+        allowance=max(1, SCATTER[0] + SCATTER[1] / math.sqrt(sizes.sum())),
         spreads=spreads,
+        centres=list(centres),
         damping=damping,
         products=np.einsum("l,lki->ki", factors**2, products),
         chance=np.hypot.reduce(reach * (factors**2 * typical / np.sqrt(sizes))[:, None], axis=0),
@@ -158,11 +211,16 @@ def survey(
 
 
 @np.errstate(all="ignore")
-def joined(parts: Sequence[Sketched], damping: Floats | None = None) -> Floats:
+def joined(
+    parts: Sequence[Sketched], damping: Floats | None = None, excused: np.ndarray | None = None
+) -> Floats:
     """A row for each client, with about the lengths and angles of the whole updates."""
-    rows = np.zeros_like(parts[0].sketches)
+    rows = np.zeros(parts[0].sketches.shape)
     for k, part in enumerate(parts):
-        rows += part.sketches * part.unit * (1 if damping is None else damping[k])
+        own = part.sketches.astype(np.float64)
+        if excused is not None and excused[k].any():
+            own = np.where(excused[k, :, None], median(own), own)
+        rows += own * (part.unit * (1 if damping is None else damping[k]))
     largest = float(np.finfo(np.float32).max) / 4
     return np.clip(np.nan_to_num(rows, nan=largest), -largest, largest)
 
