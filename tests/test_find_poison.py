@@ -48,6 +48,24 @@ def test_flipped_labels_are_found(digits):
     assert suspects[~bad.poison].mean() < 0.03
 
 
+@pytest.mark.parametrize("copies", [3, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_near_copies_do_not_vouch_for_each_other(digits, seed, copies):
+    """As after a feature collision: small clumps of 8s, each at a 3 that is not in the table."""
+    (X, y), rng = digits, np.random.default_rng(seed)
+    targets = rng.choice(np.flatnonzero(y == 3), 8, replace=False)
+    poison = np.repeat(X[targets], copies, axis=0) + rng.normal(size=(8 * copies, 64)) / 5
+    X, y = np.r_[poison, np.delete(X, targets, 0)], np.r_[[8] * len(poison), np.delete(y, targets)]
+    suspects = find_poison(X, y).suspects
+    assert suspects[: len(poison)].all() and suspects[len(poison) :].mean() <= 0.02
+
+
+def test_a_table_of_near_copies_is_not_accused_of_them(digits):
+    X, y = (np.repeat(each[:600], 3, axis=0) for each in digits)
+    X += np.random.default_rng(0).normal(size=X.shape) / 5
+    assert find_poison(X, y).suspects.mean() <= 0.03
+
+
 def test_a_group_counts_even_below_the_noise_of_the_mean():
     X, y, poison = planted(d=60)
     X[:, 5:45] *= 5
@@ -167,6 +185,7 @@ def test_the_example_shows_a_defence_that_works_and_one_that_fails(capsys):
     assert max(poisoned, severed) < 0.5 < clean - 0.05 < filtered
     clean, poisoned, filtered, severed = table["15% of l"]
     assert poisoned + 0.03 < min(filtered, severed)
+    assert "30 of 30" in next(line for line in lines if line.startswith("collision"))
 
 
 def test_the_recall_example_runs_on_a_file(digits, tmp_path, capsys, monkeypatch):

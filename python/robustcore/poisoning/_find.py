@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robustcore._common.checks import Floats, integer, number
+from robustcore._common.checks import Floats, Mask, integer, number
 from robustcore._common.threads import thread_count
 from robustcore._input import labelled
 from robustcore._input.arrays import real_array
 from robustcore._stored import Frozen
-from robustcore.poisoning._groups import Mask
 from robustcore.poisoning._search import REASONS, Search
 
 # Poison distorts the metric, so the search is repeated without what it found.

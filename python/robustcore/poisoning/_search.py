@@ -9,10 +9,13 @@ from scipy.linalg import clarkson_woodruff_transform
 
 from robustcore._common.checks import Floats
 from robustcore._common.scale import robust_scale
+from robustcore._groups import seeds
+from robustcore._groups.grow import APART, APART_IF_SUSPECT, BEYOND_NATURAL, FEWEST_ROWS
+from robustcore._groups.metric import Metric
 from robustcore._mean import fit_mean
 from robustcore._scores.rule import FENCE
-from robustcore.poisoning import _groups, _neighbours
-from robustcore.poisoning._groups import Group
+from robustcore.poisoning import _neighbours
+from robustcore.poisoning._groups import Group, distinct_groups
 
 REASONS = ("non-finite", "far", "group", "mislabelled")
 # A smaller class has too few rows to say what is usual in it.
@@ -23,11 +26,11 @@ _WIDEST = 2048
 _WIDEST_CLASS = 3
 # Cells are clipped this many typical rows from the centre, so that their squares stay finite.
 _FARTHEST = 1e100
-# The separation that convicts a group whose neighbours all carry other labels, and one with no
-# such evidence. Halves of a Gaussian reach 2.7, and styles of handwritten digits about 5.5.
-_APART_IF_DISOWNED, _APART = 3.5, 6.5
-# Where classes are made of groups, a foreign one is this many times as separated as those are.
-_BEYOND_NATURAL = 1.8
+# Added to every variance, as a share of the mean variance. Without it, any two rows that use
+# the same rare feature would be a group.
+_RIDGE = 0.1
+# Tails of these shares are grown into groups.
+_TAILS = (0.02, 0.06)
 # Told `eps`, this many times that share of a class may be flagged, as in `fit_mean`.
 _BUDGET = 1.5
 
@@ -43,8 +46,8 @@ class _Candidate(NamedTuple):
 
     def strength(self, natural: float) -> float:
         """The separation over what it takes to be flagged, given that of natural groups."""
-        bar = max(_BEYOND_NATURAL * natural, _APART_IF_DISOWNED if self.removed_by_core else _APART)
-        return self.separation / (bar + self.disowned * (_APART_IF_DISOWNED - bar))
+        bar = max(BEYOND_NATURAL * natural, APART_IF_SUSPECT if self.removed_by_core else APART)
+        return self.separation / (bar + self.disowned * (APART_IF_SUSPECT - bar))
 
 
 @dataclass
@@ -55,13 +58,13 @@ class Search:
     member: NDArray[np.intp]
     eps: float | None
     seed: int
-    n_threads: int | None
+    n_threads: int
     core_groups: dict[int, list[NDArray[np.intp]]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         n = len(self.rows)
         self.reasons = np.where(np.isfinite(self.rows).all(axis=1), "", "non-finite").astype("U11")
-        self.removed_by_core, self.outvoted = np.zeros((2, n), dtype=bool)
+        self.removed_by_core, self.outvoted, self.collided = np.zeros((3, n), dtype=bool)
         self.outlyingness, self.dissent, self.strength = np.zeros((3, n))
         self.separations = np.full(self.member.max() + 1, np.nan)
         self.natural: float | None = None
@@ -79,9 +82,9 @@ class Search:
             fit = fit_mean(self.rows[own], eps=self.eps, seed=self.seed, n_threads=self.n_threads)
             self.outlyingness[own] = 0.5 + np.arctan(fit.scores / FENCE) / np.pi
             self.removed_by_core[own] = fit.outliers
-            self.core_groups[k] = [own[step.rows] for step in fit.steps + fit.doubts]
+            self.core_groups[k] = [own[rows] for rows in seeds.seen_by_mean(fit)]
             for step in fit.steps:
-                if step.reason == "far" or len(step.rows) < _groups.FEWEST_ROWS:
+                if step.reason == "far" or len(step.rows) < FEWEST_ROWS:
                     self.reasons[own[step.rows]] = "far"
 
     def flag_groups(self) -> bool:
@@ -106,7 +109,8 @@ class Search:
 
     def conclude(self) -> tuple[NDArray[np.str_], Floats]:
         """Each row's reason and score, within the budget that `eps` sets."""
-        reasons = np.where(self.outvoted & (self.reasons == ""), "mislabelled", self.reasons)
+        reasons = np.where(self.collided & (self.reasons == ""), "group", self.reasons)
+        reasons = np.where(self.outvoted & (reasons == ""), "mislabelled", reasons)
         grouped = np.where(reasons == "far", 1, self.strength / (1 + self.strength))
         scores = (self.outlyingness + self.dissent + 2 * grouped) / 4
         if self.eps is not None:
@@ -124,9 +128,9 @@ class Search:
         place = np.repeat(np.arange(len(trusted)), [len(own) for own in trusted.values()])
         rng = np.random.default_rng(self.seed)
         rows = _normalised(self.rows[numbers], rng)
-        votes = _neighbours.neighbour_classes(rows, place, rng)
+        votes, copied = _neighbours.neighbour_classes(rows, place, rng)
         means, shrinkage = _to_residuals(rows, place)
-        whitening, squares = _groups.whiten(rows, self.n_threads)
+        _, whitening, squares = Metric.learn(rows, _RIDGE, self.n_threads)
         means = means @ whitening
 
         candidates = []
@@ -136,12 +140,13 @@ class Search:
             self.outvoted[own] = _neighbours.outvoted(
                 votes[place == j], j, white * shrinkage[j], means - means[j]
             )
-            seeds = [np.isin(own, group) for group in self.core_groups[k]]
-            seeds += [dissent > 0.5, dissent > 0.85]
+            self.collided[own] = copied[place == j] & _neighbours.among_others(votes[place == j], j)
+            starts = [np.isin(own, group) for group in self.core_groups[k]]
+            starts += [dissent > 0.5, dissent > 0.85]
             # A fit sees one class, so it misses what stands out only in the shared metric.
-            lines = self.outlyingness[own], *_groups.leading_lines(white, self.seed, self.n_threads)
-            seeds += [tail for line in lines for tail in _groups.tails(line)]
-            groups = _groups.distinct_groups(white, seeds, squares, len(rows) - len(own))
+            lines = self.outlyingness[own], *seeds.widest_lines(white, self.seed, self.n_threads)
+            starts += [tail for line in lines for tail in seeds.tails(line, _TAILS)]
+            groups = distinct_groups(white, starts, squares, len(rows) - len(own))
             candidates += [self._weigh(own, group) for group in groups]
         return candidates
 
