@@ -90,13 +90,12 @@ class Rule(Stored, kind="ScoreRule"):
             missing = np.isnan(block)
             block, mended = np.where(missing, self.shape.centre, block), missing.any(axis=1)
         count = len(self.shape.axes)
-        directions = np.vstack([self.shape.axes, *(test.direction for test in self.groups)])
         with np.errstate(over="ignore", invalid="ignore"):
-            along, squares = self._project(block, directions)
+            along, on_basis, squares = self._places(block)
             distances = np.sqrt(self.shape.squared_distances(along[:, :count], squares))
             place = np.maximum(
                 (distances - self.usual_distance) / self.distance_spread,
-                self.company.oddness(self._project_on_basis(block), squares),
+                self.company.oddness(on_basis, squares),
             )
             length = np.where(mended, -np.inf, self._length_scores(block, squares))
             depth = np.zeros(len(squares))
@@ -112,9 +111,16 @@ class Rule(Stored, kind="ScoreRule"):
     def _project(self, block: Any, directions: Floats) -> tuple[Floats, Floats]:
         return project(block, self.shape.centre, self.shape.gain, directions)
 
-    def _project_on_basis(self, block: Any) -> Floats:
+    def _places(self, block: Any) -> tuple[Floats, Floats, Floats]:
+        """Along the axes and the groups' directions; on the summaries' basis; squared lengths."""
         shape, columns, basis = self.shape, self.columns, self.company.basis
-        return project(block[:, columns], shape.centre[columns], shape.gain[columns], basis)[0]
+        own = [shape.axes, *(test.direction for test in self.groups)]
+        if basis.shape[1] == block.shape[1]:
+            along, squares = self._project(block, np.vstack([*own, basis]))
+            return along[:, : -len(basis)], along[:, -len(basis) :], squares
+        along, squares = self._project(block, np.vstack(own))
+        on_basis = project(block[:, columns], shape.centre[columns], shape.gain[columns], basis)[0]
+        return along, on_basis, squares
 
     def _learn_usual(self, sample: Any, threads: int) -> None:
         shape, least, (n, d) = self.shape, self.least_spread, sample.shape
