@@ -17,7 +17,7 @@ LAYERS = [
     {"_scores"},
     {"_mean"},
     {"_groups"},
-    {"_covariance", "_federated"},
+    {"_compare", "_covariance", "_federated", "_running"},
     {""},
     set(),
     {"cli", "plot", "sklearn", "flower", "__main__"},

@@ -234,8 +234,8 @@ def test_a_long_name_is_shortened_only_in_text(output):
     names = [f"How {'very ' * 30}{word} {'much ' * 30}is it?" for word in ("good", "bad")]
     saved(",".join(names) + ",c\n1,2,7\n3,4,9\n")
     table = output("mean", "t.csv").split("\n\n")[1].splitlines()
-    assert [line.split()[-1] for line in table] == ["mean", "2", "3", "8"]
-    assert max(map(len, table)) < 70
+    assert [line.split()[-5] for line in table[1:]] == ["2", "3", "8"]
+    assert max(len(line.split("  ")[0]) for line in table) <= 40
     assert list(output("mean", "t.csv", "--json")["mean"]) == [*names, "c"]
 
 
@@ -372,9 +372,9 @@ def test_a_mean_for_each_group(output, name):
     assert (report["outliers"], report["groups"]["2"]) == ([4], {"n_rows": 40, "n_outliers": 1})
     table = output("mean", name, "--by", "kind,site").split("\n\n")[1].splitlines()
     assert table[0].split() == ["group", "rows", "removed", "a", "b"]
-    assert table[2].split() == ["x,", "2", "40", "1", *(f"{v:.8g}" for v in expected.loc[2])]
+    assert table[3].split() == ["x,", "2", "40", "1", *(f"{v:.8g}" for v in expected.loc[2])]
     plain = frame.groupby("site", sort=False)[["a", "b"]].mean()
-    assert table[3].split() == ["plain", "mean", *(f"{v:.8g}" for v in plain.loc[2])]
+    assert table[5].split() == ["plain", "mean", *(f"{v:.8g}" for v in plain.loc[2])]
     assert_allclose(pd.DataFrame(report["plain_mean"]).T, plain)
     assert report["steps"][0]["group"] == "2"
 

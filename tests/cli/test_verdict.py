@@ -14,7 +14,7 @@ def test_the_verdict_comes_before_an_embeddings_means(output, monkeypatch):
     verdict, moved, means = map(str.splitlines, output("mean", "t.parquet").split("\n\n"))
     assert verdict[0].startswith("Removed 10 of 300 rows") and "rows 100 to 109" in verdict[1]
     assert verdict[2].startswith("    emb[77] is -9999, where the kept rows have")
-    name, *values = moved[1].split()
+    name, *values = moved[1].split()[:3]
     assert (name, len(means)) == ("emb[77]", 385)
     assert_allclose(np.array(values, float), [X[X[:, 77] > -99, 77].mean(), X[:, 77].mean()], 1e-6)
     monkeypatch.setattr("sys.stdout.isatty", lambda: True)

@@ -1,19 +1,15 @@
 """Robust federated averaging that remembers clients from round to round."""
 
 import os
-import zipfile
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from robustcore._common.files import replacing
 from robustcore._federated.counts import COUNT_CAP
-from robustcore._federated.memory import Memory, packed, unpacked
+from robustcore._federated.memory import Memory
 from robustcore._federated.rule import Outcome, Rule
 from robustcore._input.libraries import is_instance
-from robustcore._stored import Stored
+from robustcore._stored import Stored, archive
 
 
 @dataclass(frozen=True)
@@ -160,25 +156,12 @@ class Aggregator(Stored):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the options and all that is remembered to an ``.npz`` file, whole or not at all."""
-        arrays = packed(self.__getstate__())
-        with replacing(path) as draft, draft.open("wb") as file:
-            np.savez(file, **arrays)
+        archive.save(self, path, "client")
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Aggregator":
         """The aggregator that `save` wrote. Nothing is unpickled."""
-        aggregator = cls()
-        try:
-            with zipfile.ZipFile(path) as file:
-                arrays = {
-                    name.removesuffix(".npy"): np.lib.format.read_array(file.open(name))
-                    for name in file.namelist()
-                }
-            aggregator.__setstate__(unpacked(arrays))
-        except (KeyError, ValueError, zipfile.BadZipFile) as error:
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise ValueError(f"cannot load an Aggregator from {path}: {cause}") from error
-        return aggregator
+        return archive.load(cls(), path, "an Aggregator")
 
     def _state(self) -> dict[str, Any]:
         rule = self._rule

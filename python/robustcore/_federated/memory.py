@@ -1,6 +1,5 @@
 """What an `Aggregator` carries from round to round, and its stored form."""
 
-import json
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, fields
 from itertools import islice
@@ -11,6 +10,7 @@ import numpy as np
 from robustcore._common.checks import Floats
 from robustcore._federated.layers import SKETCH, Layer, lengths, working_dtype
 from robustcore._federated.origin import Trail
+from robustcore._stored.archive import hashable
 
 MOST_RECORDS = 10_000
 # A newcomer is compared with this many of the latest clients.
@@ -131,30 +131,5 @@ class Memory:
         last = {signature: state[f"last {k}"] for k, signature in enumerate(state["last"])}
         trail = Trail(last, **{f.name: state[f.name] for f in fields(Trail) if f.name != "last"})
         memory = cls(state["rounds"], course, trail)
-        memory.store(state["names"], state["records"])
+        memory.store(list(map(hashable, state["names"])), state["records"])
         return memory
-
-
-def packed(state: dict[str, Any]) -> dict[str, Any]:
-    """Arrays alone, which NumPy stores without pickling."""
-    arrays = {key: value for key, value in state.items() if isinstance(value, np.ndarray)}
-    rest = {key: value for key, value in state.items() if key not in arrays}
-    return {**arrays, "json": np.array(json.dumps(rest, default=_plain).encode())}
-
-
-def unpacked(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
-    state = json.loads(arrays["json"].item())
-    return {**arrays, **state, "names": [_hashable(name) for name in state.get("names", ())]}
-
-
-def _plain(name: object) -> object:
-    if isinstance(name, np.number | np.bool_):
-        return name.item()
-    raise TypeError(
-        f"cannot save the client {name!r}: names must be text, numbers or tuples of them; "
-        "pickle takes other names"
-    )
-
-
-def _hashable(name: Any) -> Hashable:
-    return tuple(map(_hashable, name)) if isinstance(name, list) else name

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -64,4 +65,5 @@ class Form(Stored):
 def _library(name: str | None) -> Any:
     if name is None:
         return None
+    import_module(name)  # the labels alone may not have loaded it
     return PANDAS if name == PANDAS else narwhals().Implementation(name)

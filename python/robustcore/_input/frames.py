@@ -101,6 +101,23 @@ def in_order(value: Any, labels: Iterable, name: str, turned: bool = False) -> A
     return as_narwhals(value).select([offered[j] for j in places]).to_native()
 
 
+def same_columns(value: Any, labels: Iterable, name: str, other: str) -> Any:
+    """`in_order`, for a table that must have neither more nor fewer columns than `other`."""
+    wanted, offered = list(labels), column_names(value)
+    if offered is not None and offered != wanted:
+        known, present = ({column_of(label) for label in each} for each in (wanted, offered))
+        for what, names in (("lacks", known - present), ("has", present - known)):
+            if names:
+                raise ValueError(
+                    f"{name} must have the columns of {other}, but {what} "
+                    f"{reprlib.repr(sorted(names))}"
+                )
+    try:
+        return in_order(value, wanted, name)
+    except ValueError as error:
+        raise ValueError(str(error).replace(" X ", f" {other} ", 1)) from None
+
+
 def _places(labels: Iterable, offered: list, name: str) -> list[int]:
     wanted = list(labels)
     if wanted == offered:

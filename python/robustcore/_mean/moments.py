@@ -151,5 +151,5 @@ def _masses(
     return found - np.reshape([np.bincount(places, own, count * d) for own in lost], (6, count, d))
 
 
-def _by_group(values: Floats, groups: Places | None, count: int) -> Floats:
+def _by_group(values: Floats, groups: Places | None, count: int) -> np.ndarray:
     return values.sum(keepdims=True) if groups is None else np.bincount(groups, values, count)

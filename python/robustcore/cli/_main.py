@@ -11,9 +11,15 @@ from typing import NoReturn
 
 from robustcore import __version__
 from robustcore._common.files import printable
-from robustcore.cli import _bench, _labels, _mean, _shift
+from robustcore.cli import _bench, _compare, _labels, _mean, _shift
 
-_COMMANDS = {"mean": _mean, "labels": _labels, "bench": _bench, "shift": _shift}
+_COMMANDS = {
+    "mean": _mean,
+    "compare": _compare,
+    "labels": _labels,
+    "bench": _bench,
+    "shift": _shift,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -51,7 +57,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", str(message))
-            print(args.run(args), flush=True)
+            if (text := args.run(args)) is not None:
+                print(text, flush=True)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:

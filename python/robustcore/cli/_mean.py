@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from robustcore import MeanFit, fit_mean
+from robustcore._common.checks import number
 from robustcore._common.files import json_text
 from robustcore._input.table import as_table
 from robustcore._mean.account import Account
-from robustcore.cli import _read, _row_files
-from robustcore.cli._mean_report import Labelled, account_of, report, steps_of_rows
+from robustcore.cli import _follow, _read, _row_files
+from robustcore.cli._mean_report import Labelled, account_of, error_bars, report, steps_of_rows
 from robustcore.cli._mean_text import lines
 from robustcore.cli._names import distinct, listed, matches, respelt
 from robustcore.cli._outputs import Drafts, saved_figure
@@ -26,9 +27,10 @@ _FLAGS = {"sample_weight": "--weight", "cells=True": "--cells", "with X ": "with
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    _row_files.add_arguments(parser, "write each row's weight and score")
+    files = _row_files.add_arguments(parser, "write each row's weight and score")
     add = parser.add_argument
     add("--plot", metavar="OUT.png", help="draw why rows were removed")
+    add("--confidence", type=float, help="of the intervals; by default 0.95")
     add("--json", action="store_true", help="print a JSON object")
     add = parser.add_argument_group("the estimator").add_argument
     add("--eps", type=float, help="an upper bound on the corrupted share, below 0.5")
@@ -41,15 +43,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="by default 0")
     add("--threads", type=int, metavar="N", help="by default all cores")
     add("--progress", action="store_true", help="show a progress bar")
+    _follow.add_arguments(parser, files)
     _read.add_arguments(parser)
 
 
-def run(args: argparse.Namespace) -> str:
+def run(args: argparse.Namespace) -> str | None:
+    _follow.check(args)
     _check(args)
+    if args.follow:
+        _follow.run(args, lambda sheet: _reference(sheet, args))
+        return None
     sheet = _read.read(args.files, args, Request(args.columns, args.exclude + args.by, args.weight))
     # A folder's links may lead to an output.
     _row_files.check(args, [part.path for part in sheet.parts], args.plot)
-    by = _groups(sheet, args.by) if args.by else None
+    by = labelled_groups(sheet, args.by) if args.by else None
     reference = None if args.reference is None else _reference(sheet, args)
     fit = _fit(sheet, args, sample_weight=sheet.weights, by=by and by.numbers, reference=reference)
     account = account_of(sheet, fit)
@@ -58,12 +65,15 @@ def run(args: argparse.Namespace) -> str:
             _draw(drafts.of(args.plot), fit, account, by)
         _write(args, drafts, sheet, fit, account)
         found = report(sheet, fit, account, by, args.eps, args.sigma)
+        found |= error_bars(sheet, fit, by, args.confidence or 0.95)
     if args.json:
         return json_text(found)
     return "\n".join(lines(found, sheet.weights is not None, brief=sys.stdout.isatty()))
 
 
 def _check(args: argparse.Namespace) -> None:
+    if args.confidence is not None:
+        number(args.confidence, "--confidence", 0, 1, "()")
     if args.reference == "-" and "-" in args.files:
         raise ValueError("FILE and --reference cannot both be standard input")
     if args.by and args.reference is not None:
@@ -106,7 +116,7 @@ def _write(
     _row_files.write_split(args, drafts, sheet, fit.outliers, reasons, fit.cells)
 
 
-def _groups(sheet: Sheet, patterns: list[str]) -> Labelled:
+def labelled_groups(sheet: Sheet, patterns: list[str]) -> Labelled:
     """In the file's order, since as text 10 would sort before 2. Several labels are joined."""
     columns = [sheet.texts(sheet.labels[j]) for j in matches(sheet.labels, patterns)]
     numbers: dict[tuple[str, ...], int] = {}

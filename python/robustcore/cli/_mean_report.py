@@ -68,6 +68,19 @@ def report(
     }
 
 
+def error_bars(
+    sheet: Sheet, fit: MeanFit, by: Labelled | None, confidence: float
+) -> dict[str, Any]:
+    """Laid out as the means are. One row has no interval, but still gets its report."""
+    errors = fit.standard_error
+    ends = (errors, errors) if np.isnan(errors).all() else fit.interval(confidence)
+    found: dict[str, Any] = {"confidence": confidence}
+    for key, values in (("standard_error", errors), ("interval", np.stack(ends, -1))):
+        own = (_named(sheet, row) for row in values)
+        found[key] = dict(zip(by.labels, own, strict=True)) if by else _named(sheet, values)
+    return found
+
+
 def _means(sheet: Sheet, fit: MeanFit, account: Account) -> dict[str, Any]:
     plain = account.plain_mean()
     order = np.argsort(-account.moved(fit.mean[None], plain[None])[0], kind="stable")

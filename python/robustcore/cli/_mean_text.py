@@ -1,5 +1,6 @@
 """The report of `robustcore mean` for a reader: the verdict, its reasons, and then the means."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -92,9 +93,24 @@ def _places(rows: np.ndarray, files: list[Report]) -> Iterator[str]:
 
 
 def _table(report: Report, names: list[str], title: str) -> Iterator[list[str]]:
-    yield [title, "mean", "plain mean"]
+    yield [title, "mean", "plain mean", "standard error", _interval_title(report)]
     for name, shown in zip(names, distinct(map(shortened, names)), strict=True):
-        yield [shown, *(f"{report[key][name]:.8g}" for key in ("mean", "plain_mean"))]
+        means = (f"{report[key][name]:.8g}" for key in ("mean", "plain_mean"))
+        error = report["standard_error"][name]
+        yield [shown, *means, f"{error:.3g}", _interval(report["interval"][name], error)]
+
+
+def _interval_title(report: Report) -> str:
+    return f"{100 * report['confidence']:g}% interval"
+
+
+def _interval(ends: list[float], error: float) -> str:
+    """Down to the second digit of the standard error."""
+    if not 0 < error < math.inf:
+        return f"{ends[0]:.8g}"
+    sizes = (math.floor(math.log10(min(max(abs(end), error), 1e308))) for end in ends)
+    digits = (max(size - math.floor(math.log10(error)) + 2, min(size + 1, 8)) for size in sizes)
+    return " to ".join(f"{end:.{count}g}" for end, count in zip(ends, digits, strict=True))
 
 
 def _group_table(report: Report) -> Iterator[list[str]]:
@@ -109,5 +125,7 @@ def _group_table(report: Report) -> Iterator[list[str]]:
     for label, shown in zip(groups, distinct(shortened(k or '""') for k in groups), strict=True):
         mean, plain = ([*report[key][label].values()] for key in ("mean", "plain_mean"))
         yield [shown, *map(str, groups[label].values()), *(f"{v:.8g}" for v in mean)]
+        bars = (report[key][label].values() for key in ("interval", "standard_error"))
+        yield [f"  {_interval_title(report)}", "", "", *map(_interval, *bars)]
         if groups[label]["n_outliers"] or not np.allclose(mean, plain, 1e-6, 0, equal_nan=True):
             yield ["  plain mean", "", "", *(f"{v:.8g}" for v in plain)]

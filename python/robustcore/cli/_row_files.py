@@ -22,13 +22,15 @@ class _Output(argparse.Action):
         setattr(args, self.dest, path)
 
 
-def add_arguments(parser: argparse.ArgumentParser, rows_help: str) -> None:
+def add_arguments(parser: argparse.ArgumentParser, rows_help: str) -> argparse.Action:
+    """It returns the action that takes the files."""
     about = "text, workbooks, Parquet, .npy or .npz, as one table; - for standard input"
-    parser.add_argument("files", nargs="+", metavar="FILE", help=about)
+    files = parser.add_argument("files", nargs="+", metavar="FILE", help=about)
     add = parser.add_argument
     add("--clean", action=_Output, metavar="OUT", help="write the kept rows: .parquet .csv .jsonl")
     add("--removed", action=_Output, metavar="OUT", help="write the other rows, with reasons")
     add("--rows", metavar="OUT.csv", help=rows_help)
+    return files
 
 
 def check(args: argparse.Namespace, sources: Iterable[str | None], plot: str | None = None) -> None:

@@ -9,6 +9,7 @@ with needs_extra("plot"):
     from robustcore.plot._by_row import by_row
     from robustcore.plot._cells import cells
     from robustcore.plot._clients import clients
+    from robustcore.plot._compare import comparison
     from robustcore.plot._curves import accuracy_line, benchmark, regret
     from robustcore.plot._depth import depth_contours
     from robustcore.plot._fit import projection, spectrum
@@ -21,6 +22,7 @@ __all__ = [
     "by_row",
     "cells",
     "clients",
+    "comparison",
     "depth_contours",
     "groups",
     "histogram",

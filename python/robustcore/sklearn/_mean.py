@@ -6,11 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from robustcore._input.arrays import real_array
 from robustcore._mean import Method
+from robustcore._running.mean import RunningMean
 from robustcore._stored import Stored
-from robustcore.sklearn._options import RandomState, checked_rows, fit_core, seed_from, unmasked
+from robustcore.sklearn._options import (
+    RandomState,
+    checked_rows,
+    fit_core,
+    reference_from,
+    seed_from,
+    unmasked,
+)
+
+
+def _can_run(estimator: "RobustMean") -> bool:
+    if estimator.eps is not None or estimator.sigma is not None or estimator.cells:
+        raise AttributeError("partial_fit does not work with eps, sigma or cells=True")
+    return True
 
 
 class RobustMean(Stored, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -39,6 +55,9 @@ class RobustMean(Stored, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     result_ : robustcore.MeanFit
         What was removed and why, and the error bound. It refers to the training rows until its
         scores are read or it is pickled.
+    running_ : robustcore.RunningMean
+        What `partial_fit` goes on from. After that call there is no `result_`, and `weights_` and
+        `support_` are those of the latest batch.
     n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
 
@@ -77,7 +96,33 @@ class RobustMean(Stored, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         self.result_ = fit
         self.location_, self.weights_ = fit.mean.copy(), fit.weights.copy()
         self.support_ = ~fit.outliers
+        self.__dict__.pop("running_", None)
+        if hasattr(self, "partial_fit") and fit.cells is None:
+            given = 1 if fit.sample_weight is None else fit.sample_weight
+            self.running_ = RunningMean(reference=self._trusted())
+            self.running_._start_from(rows, fit.weights * given)
         return self
+
+    @available_if(_can_run)
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Add a batch of any size, which is judged against the earlier rows; `y` is ignored."""
+        first = not hasattr(self, "location_")
+        if not (first or hasattr(self, "running_")):
+            raise ValueError(
+                "partial_fit cannot go on from this fit, which left out single cells, had other "
+                "parameters or was stored by an earlier release; start from a clone"
+            )
+        rows = checked_rows(self, X, reset=first)
+        if first:
+            self.running_ = RunningMean(reference=self._trusted())
+        self.support_ = ~self.running_.update(rows)
+        self.location_, self.weights_ = self.running_.mean, self.support_.astype(np.float64)
+        self.__dict__.pop("result_", None)
+        return self
+
+    def _trusted(self) -> np.ndarray | None:
+        """As an array, since the batches are arrays."""
+        return None if self.reference is None else real_array(reference_from(self), "reference")
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Subtract `location_` from each row."""

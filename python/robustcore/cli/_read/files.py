@@ -26,7 +26,7 @@ def open_parts(
     """The parts, and notes on the folders among `sources`."""
     parts: list[Part] = []
     notes: list[str] = []
-    for source in sources:
+    for place, source in enumerate(sources):
         with blaming(source):
             kind = _format(source, options)
             files: list[folder.Member] = [(source, {})]
@@ -37,6 +37,7 @@ def open_parts(
         for path, partition in files:
             with blaming(path):
                 parts.append(_open(path, kind, options, codes, partition))
+            parts[-1].source = place
     _refuse_repeats([part.path for part in parts])
     return parts, notes
 

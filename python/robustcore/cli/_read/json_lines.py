@@ -26,8 +26,8 @@ class JsonPart(TextPart):
     def __init__(
         self, path: str, lines: list[str], options: argparse.Namespace, codes: Codes
     ) -> None:
-        records = _records(lines, options.skip, options.decimal)
-        cells = Cells(records, None, options.decimal, codes.words)
+        grid = records(lines, options.skip, options.decimal)
+        cells = Cells(grid, None, options.decimal, codes.words)
         super().__init__(path, cells, True, options.lenient, [])
         self._lines, self.dialect = lines, None
         self._keys = self.header or []
@@ -62,7 +62,7 @@ class JsonPart(TextPart):
         return pa.array([v if isinstance(v, str | None) else json.dumps(v) for v in values])
 
 
-def _records(lines: list[str], skip: int, decimal: str | None) -> Records:
+def records(lines: list[str], skip: int, decimal: str | None) -> Records:
     """A row for each record, and then the row of names, as line 0."""
     number = (lambda digits: digits.replace(".", ",")) if decimal == "comma" else str
     decode = json.JSONDecoder(parse_float=number, parse_int=str).decode

@@ -28,6 +28,8 @@ class Part(ABC):
     advice = ""
     #: Parts of one dialect can be written out together, each cell as it is spelt.
     dialect: tuple[str | None, bool] | None = None
+    #: The place, among the files and folders that were named, of the one that it came from.
+    source = 0
 
     def __init__(self, path: str, names: list[str], n_rows: int, unfit: dict[int, str]) -> None:
         self.path, self.names, self.n_rows = path, names, n_rows

@@ -1,0 +1,1 @@
+"""Do two tables have the same mean?"""

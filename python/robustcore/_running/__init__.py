@@ -1,0 +1,1 @@
+"""A mean that keeps running. docs/streams.md describes its rules."""
