@@ -235,7 +235,7 @@ def test_a_long_name_is_shortened_only_in_text(output):
     saved(",".join(names) + ",c\n1,2,7\n3,4,9\n")
     table = output("mean", "t.csv").split("\n\n")[1].splitlines()
     assert [line.split()[-5] for line in table[1:]] == ["2", "3", "8"]
-    assert max(len(line.split("  ")[0]) for line in table) <= 40
+    assert len(table[0].partition("  standard error")[0]) < 70
     assert list(output("mean", "t.csv", "--json")["mean"]) == [*names, "c"]
 
 

@@ -58,7 +58,7 @@ def report(found: Found, options: Options) -> MeanFit:
         cell_counts=None if left_out is None else left_out.sum(axis=0),
         groups=None if groups is None else groups.of_rows,
         scoring=scoring,
-        error_bars=_error_bars(found, options, left_out),
+        error_bars=error_bars_of(found, options, left_out),
         group_labels=None if groups is None else groups.listed(),
     )
     object.__setattr__(fit, "_input", (found.given.X, found.axis))
@@ -66,7 +66,7 @@ def report(found: Found, options: Options) -> MeanFit:
     return fit
 
 
-def _error_bars(found: Found, options: Options, left_out: np.ndarray | None) -> ErrorBars:
+def error_bars_of(found: Found, options: Options, left_out: np.ndarray | None) -> ErrorBars:
     table, groups, kept = found.given.table, found.given.groups, found.fields["weights"]
     means = found.fields["mean"].reshape(-1, table.d).copy()
     sums = moments(
