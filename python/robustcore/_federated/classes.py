@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robustcore._common.checks import Floats
-from robustcore._federated.layers import Layer, lengths, median, ramp
+from robustcore._federated.layers import Layer, lengths, median, ramp, working_dtype
 
 # In fewer classes or features, the whole update shows as much, and the rows' cosines are chance.
 FEWEST = 8
@@ -52,15 +52,16 @@ def mislabelled(
         change = cells if origin is None else cells - origin
         return np.moveaxis(change.reshape(_matrix(shape)), axis, 0)
 
+    dtype = working_dtype(layer)
     learnt = _directions(rows(total, None))
     trusted = None if reference is None else _directions(rows(reference))
     parts, fit, confusion, disputed = np.zeros((4, len(layer), len(learnt)))
     for i, cells in enumerate(layer):
         own = rows(cells)
-        size = lengths(own)
+        size = np.sqrt(np.einsum("ij,ij->i", own, own, dtype=dtype, casting="same_kind"))
         parts[i] = np.nan_to_num((size / lengths(size)) ** 2)
         longest = np.argsort(-parts[i], kind="stable")[:MOST_ROWS]
-        asked = _directions(own[longest])
+        asked = np.nan_to_num(own[longest] / size[longest, None], copy=False).astype(np.float32)
         fit[i, longest], confusion[i, longest] = _compared(asked, longest, learnt)
         if trusted is not None:
             disputed[i, longest] = _compared(asked, longest, trusted)[1]

@@ -15,10 +15,15 @@ from robustcore._federated.pull import ROOM
 from robustcore._federated.survey import Survey
 
 SAMPLE = 256
-# In median distances, where a client's say ends: by its typical cell, and by all cells.
+# In median distances, where a client's say ends: by its typical cell, which may be twice as far in
+# one that may be rare, and by all cells.
 BROADLY_FAR, FAR = (2.5, 5.0), (16.0, 32.0)
 # The distance over that of the typical cell, from which a client may be rare, and is taken to be.
-CONFINED = (1.5, 2.5)
+CONFINED = (1.25, 1.75)
+# In fewer cells than this, that ratio is chance.
+FEWEST_CELLS = 100
+# A class that goes unlearnt puts its holders this far out. Flipped labels mostly stay nearer.
+UNLEARNT = (3.0, 4.0)
 # The pull that such a client is lent, and the share of the clients that can have it in full.
 LENT, RARE = 6.0, 0.1
 
@@ -31,10 +36,11 @@ def broad_distance(layers: Sequence[Layer], found: Survey, voters: NDArray[np.in
     return np.maximum(whole / found.allowance, (breadth * found.layer_distances).max(axis=0))
 
 
-def weights(distance: Floats, broad: Floats, voters: int) -> Floats:
+def weights(distance: Floats, broad: Floats, voters: int, cells: int) -> Floats:
     """In place of `pull.bounded`."""
-    heard = (1 - ramp(broad, *BROADLY_FAR)) * (1 - ramp(distance, *FAR))
-    asked = (np.clip(distance, ROOM, LENT) - ROOM) * ramp(distance / broad, *CONFINED) * heard
+    confined = ramp(distance / broad, *CONFINED) * (cells >= FEWEST_CELLS)
+    heard = (1 - ramp(broad / (1 + confined), *BROADLY_FAR)) * (1 - ramp(distance, *FAR))
+    asked = (np.clip(distance, ROOM, LENT) - ROOM) * confined * ramp(distance, *UNLEARNT) * heard
     lent = asked * np.fmin(1, (LENT - ROOM) * max(1, RARE * voters) / asked.sum())
     return heard * np.minimum(1, (ROOM + lent) / distance)
 

@@ -110,7 +110,7 @@ def judge(
         bound = pull.bounded(records, now, distance, trust)
     else:
         broad = impression.broad_distance(sent.layers, found, voters)
-        bound = impression.weights(distance, broad, len(voters))
+        bound = impression.weights(distance, broad, len(voters), cells)
     factors = {
         "surge": believed,
         "far": bound,

@@ -6,6 +6,7 @@ train them look far. They are set aside while the clients are weighed, and avera
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,9 +49,13 @@ class Aside:
     trainers: NDArray[np.intp]
     changes: Floats
 
-    @property
+    @cached_property
     def touched(self) -> NDArray[np.intp]:
-        return np.count_nonzero(self.changes, axis=1)
+        return np.array([np.count_nonzero(row != 0) for row in self.changes], np.intp)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return lengths(self.changes)
 
 
 def set_aside(
@@ -141,7 +146,7 @@ def limits(
     length = length.copy()
     counts = np.full(len(length), cells - sum(aside.base.size for aside in asides.values()))
     for aside in asides.values():
-        length[aside.trainers] = np.hypot(length[aside.trainers], lengths(aside.changes))
+        length[aside.trainers] = np.hypot(length[aside.trainers], aside.lengths)
         counts[aside.trainers] += aside.touched
     whole, per_cell = median(length[voters]), median((length / np.sqrt(counts.clip(1)))[voters])
     return {
@@ -154,7 +159,7 @@ def distances(asides: dict[int, Aside], limit: dict[int, Floats], shape: tuple[i
     """For each array and client, in median distances. Shortening a change is mostly enough."""
     found = np.zeros(shape)
     for k, aside in asides.items():
-        found[k, aside.trainers] = lengths(aside.changes) / limit[k] / LAYER_SLACK
+        found[k, aside.trainers] = aside.lengths / limit[k] / LAYER_SLACK
     return found
 
 
@@ -165,16 +170,16 @@ def average(aside: Aside, limit: Floats, shares: Floats) -> Floats:
         return aside.base
     changes, limit = aside.changes[heard], limit[heard]
     largest = (CELL_SLACK * limit / np.sqrt(aside.touched[heard]))[:, None]
-    changes = np.clip(_shortened(changes, limit), -largest, largest)
+    changes *= np.fmin(1, limit / aside.lengths[heard])[:, None]
+    np.clip(changes, -largest, largest, out=changes)
+    shares, offset = shares[aside.trainers][heard], np.zeros(aside.base.size)
     if len(changes) >= FEWEST_JUDGED:
         # The hostile may be most of the trainers, so this costs a client nothing in other arrays.
-        centre = median(changes)
-        radius = ROOM * LAYER_SLACK * widening(centre.size) * median(lengths(changes - centre))
-        changes = centre + _shortened(changes - centre, radius)
-    mean = aside.base + weighted_sum(shares[aside.trainers][heard], changes)
+        centre = cell_medians(list(changes))
+        changes -= centre
+        distance, offset = lengths(changes), shares.sum() * centre
+        radius = ROOM * LAYER_SLACK * widening(centre.size) * median(distance)
+        shares = shares * np.fmin(1, radius / distance)
+    mean = aside.base + (offset + weighted_sum(shares, changes))
     # Variances must stay positive.
     return np.where(mean > 0, mean, aside.base) if aside.base.min() > 0 else mean
-
-
-def _shortened(rows: Floats, limit: Floats) -> Floats:
-    return rows * np.fmin(1, limit / lengths(rows))[:, None]
