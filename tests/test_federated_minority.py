@@ -69,6 +69,21 @@ def test_every_client_may_train_a_part_of_its_own(sent):
     assert report.outliers == []
 
 
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("rate", [0.02, 0.2])
+@pytest.mark.parametrize("noise", [0, 1e-3])
+def test_a_head_is_learnt_though_the_rest_agrees_closely_and_settles_first(noise, rate, whole):
+    rng, aggregator, model = np.random.default_rng(0), Aggregator(seed=0), np.zeros(150)
+    for _ in range(50):
+        changes = rate * (rng.normal(1, noise, (CLIENTS, 150)) - model)
+        changes[4:, 100:] = 0
+        result = aggregator(
+            {i: np.split(row + whole * model, [100]) for i, row in enumerate(changes)}
+        )
+        model = np.concatenate(result) + (not whole) * model
+    assert_allclose(model[100:], 1 - (1 - 0.4 * rate) ** 50, rtol=0.05)
+
+
 def test_one_round_gives_the_plain_mean_of_an_honest_minority():
     X = np.random.default_rng(0).normal(size=(CLIENTS, 800))
     X[4:, 600:] = 0

@@ -81,7 +81,7 @@ def judge(
     found = survey(parts, voters, course.moves, excused, each)
     sketches = joined(parts, found.damping, excused)
     cells = sum(part.size for part in parts)
-    limits, by_layer = _with_minorities(sent, found, lengths(sketches), cells, voters)
+    limits, by_layer = _with_minorities(sent, found, course, lengths(sketches), cells, voters)
     whole = found.distance / found.allowance
     distance = np.nan_to_num(np.maximum(whole, by_layer.max(axis=0)), nan=math.inf)
     agreement = np.zeros(len(records))
@@ -128,11 +128,12 @@ def judge(
 
 
 def _with_minorities(
-    sent: Sent, found: Survey, length: Floats, cells: int, voters: NDArray[np.intp]
+    sent: Sent, found: Survey, course: Course, length: Floats, cells: int, voters: NDArray[np.intp]
 ) -> tuple[dict[int, Floats], Floats]:
     """The limits on the cells set aside, and each client's distance in each array with them."""
     from_centre = np.nan_to_num(found.distance * found.typical)
-    limits = minority.limits(sent.asides, cells, length, from_centre, voters, sent.known)
+    speed = course.top_speed
+    limits = minority.limits(sent.asides, cells, length, from_centre, voters, sent.known, speed)
     aside = minority.distances(sent.asides, limits, found.layer_distances.shape)
     return limits, np.maximum(found.layer_distances, aside)
 

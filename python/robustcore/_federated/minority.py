@@ -36,6 +36,8 @@ GLANCED = 20
 # A client's change here may be as long as the median client's whole update, but is allowed no less
 # and no more than these multiples of that client's change in as many cells.
 LOUDNESS = (2.0, 12.0)
+# The rest may settle first, so the median update counts as at least this much of the top speed.
+SLOWEST = 0.1
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def set_aside(
     Most of a sampled round may be hostile. So what most agree on must be no change, or be within
     `longest` of what was there `before`.
     """
-    rest, asides = list(layers), {}
+    rest, asides, untouched = list(layers), {}, []
     for k, (layer, origin, former) in enumerate(zip(layers, origins, before, strict=True)):
         if (aside := _find(layer, origin, heard)) is None:
             continue
@@ -78,11 +80,14 @@ def set_aside(
         as_started = np.array_equal(aside.base, unchanged[aside.cells])
         if as_started or former is None or lengths(aside.base - former[aside.cells]) <= longest:
             asides[k], rest[k] = aside, _without(layer, aside, unchanged, as_started)
+        if as_started:
+            untouched.append(k)
     if sum(aside.cells.all() for aside in asides.values()) == len(layers):
         trainers = np.concatenate([aside.trainers for aside in asides.values()])
         if np.isin(heard, trainers).sum() <= len(heard) / 2:
-            # Most clients agree on everything, and so give no scale by which to bound the rest.
-            return list(layers), {}
+            # Most clients agree on everything, so their common change is the only scale there is.
+            asides = {k: asides[k] for k in untouched}
+            rest = [rest[k] if k in asides else layer for k, layer in enumerate(layers)]
     return rest, asides
 
 
@@ -133,6 +138,7 @@ def limits(
     distance: Floats,
     voters: NDArray[np.intp],
     known: bool,
+    top_speed: float,
 ) -> dict[int, Floats]:
     """For each array's trainers, how long a change may be. No minority can raise these.
 
@@ -140,10 +146,10 @@ def limits(
     `cells`. Until the kind of the updates is `known`, they may be whole weights,
     whose length says nothing of how much they changed.
     """
-    if not known:
-        zeros = not any(aside.base.any() for aside in asides.values() if aside.trainers.size)
-        length = np.minimum(length, distance / TIGHT) if zeros else distance
-    length = length.copy()
+    if known:
+        length = np.maximum(length, SLOWEST * top_speed)
+    else:
+        length = np.minimum(length, distance / TIGHT if at_zero(asides) else distance)
     counts = np.full(len(length), cells - sum(aside.base.size for aside in asides.values()))
     for aside in asides.values():
         length[aside.trainers] = np.hypot(length[aside.trainers], aside.lengths)
@@ -153,6 +159,11 @@ def limits(
         k: ROOM * np.clip(whole, *np.outer(LOUDNESS, per_cell * np.sqrt(aside.touched)))
         for k, aside in asides.items()
     }
+
+
+def at_zero(asides: dict[int, Aside]) -> bool:
+    """Whether most clients sent zeros in the cells that others train, as they would in changes."""
+    return not any(aside.base.any() for aside in asides.values() if aside.trainers.size)
 
 
 def distances(asides: dict[int, Aside], limit: dict[int, Floats], shape: tuple[int, int]) -> Floats:

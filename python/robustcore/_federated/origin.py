@@ -48,8 +48,9 @@ class Trail:
         """Bring `whole` up to date. `last` is empty before the first result."""
         rows = _sample(layers)
         if not (last and self.first_centre.size):
-            varying = rows[:, (rows != rows[0]).any(axis=0)]
             self.first_centre = median(rows)
+            differ = (rows != self.first_centre).sum(axis=0) >= len(rows) / 2
+            varying = rows[:, differ if differ.any() else self.first_centre != 0]
             self.first_size, self.first_scatter = _size(varying), _size(varying - median(varying))
         if not last:
             return
@@ -73,7 +74,9 @@ class Trail:
         noisier = np.fmax(1, np.divide(scatter, self.first_scatter))
         # Weights that began at zero pile up at once. A network's gradients may swell later.
         piles_up = size > PILED * noisier ** (1 if rounds < SETTLED else 2) * self.first_size
-        return bool(step < (NEAR if wanders or piles_up or self.whole else TIGHT) * size)
+        # Clients that agree exactly hide nobody.
+        limit = NEAR if wanders or piles_up or self.whole else TIGHT * (scatter > 0)
+        return bool(step < limit * size)
 
 
 def _fading(first: Floats, centre: Floats) -> bool:

@@ -195,7 +195,7 @@ class _Round:
             layers,
             asides,
             origins,
-            told or last is not None,
+            told or start is not None or (last is not None and minority.at_zero(asides)),
             trusted_update,
         )
 
