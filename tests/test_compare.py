@@ -1,6 +1,8 @@
 """`compare`, against SciPy and on populations whose difference is known."""
 
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -220,3 +222,10 @@ def test_the_plot_shows_the_columns_that_differ_most():
     assert [label.get_text() for label in ax.get_yticklabels()][:2] == ["d", r"\$b\$"]
     assert "differ in 2 of 4 columns" in ax.get_title()
     pyplot.close(ax.figure)
+
+
+def test_the_example_draws_its_picture(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("matplotlib"), pytest.importorskip("sklearn")
+    monkeypatch.setattr("sys.argv", ["plot_compare.py", str(tmp_path / "out.png")])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/plot_compare.py"), run_name="__main__")
+    assert "differ in 7 of 9" in capsys.readouterr().out and (tmp_path / "out.png").exists()

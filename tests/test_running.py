@@ -1,6 +1,8 @@
 """`RunningMean`, against the plain mean of the rows that are known to be clean."""
 
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -292,3 +294,13 @@ def test_partial_fit_goes_on_from_either_kind_of_fit(start):
     assert not hasattr(centre, "result_") and not hasattr(RobustMean(cells=True), "partial_fit")
     with pytest.raises(ValueError, match="cannot go on"):
         RobustMean(eps=0.1).fit(X[10:200]).set_params(eps=None).partial_fit(X)
+
+
+@CHANGES_MIND
+def test_the_example_draws_its_picture(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("matplotlib"), pytest.importorskip("sklearn")
+    monkeypatch.setattr("sys.argv", ["plot_stream.py", str(tmp_path / "out.png")])
+    runpy.run_path(str(Path(__file__).parents[1] / "examples/plot_stream.py"), run_name="__main__")
+    assert (
+        "changed its mind after 12" in capsys.readouterr().out and (tmp_path / "out.png").exists()
+    )

@@ -22,7 +22,7 @@ from robustcore._mean import core
 from robustcore._mean.moments import Moments, moments
 from robustcore._mean.run import run
 
-_SAMPLE_ROWS = 128
+_SAMPLE_ROWS = 64
 # A sparse sample is made dense in this many of the fullest columns.
 _SPARSE_COLUMNS = 2048
 

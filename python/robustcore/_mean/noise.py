@@ -38,6 +38,7 @@ class Noise(NamedTuple):
         known = (masses[0] > 1) & (expected > 0) & ~np.isnan(second)
         return cls(np.where(known, error, np.nan), freedom, skew)
 
+    @np.errstate(over="ignore", invalid="ignore")
     def interval(self, estimate: Floats, confidence: float) -> tuple[Floats, Floats]:
         """Student's interval, stretched on the side of the long tail to Hall's end."""
         from scipy.special import stdtrit

@@ -63,7 +63,8 @@ def draw(result: Comparison, sides: tuple[str, str], most: int, ax: Axes) -> Axe
     lost = " and ".join(f"{out.sum()} of {len(out)}" for out in result.outliers)
     uneven = ", unevenly" * result.uneven_loss
     ax.set_title(f"{result._verdict()}\nRows removed: {lost}{uneven}", fontsize="medium")
-    legend(ax)
+    # The last columns lie near zero, which leaves the wider corner free.
+    legend(ax, loc="lower left" if -low.min() > high.max() else "lower right")
     return ax
 
 
