@@ -119,6 +119,8 @@ def test_one_batch_does_not_outvote_the_past_however_large():
 def test_without_a_half_life_a_drifting_stream_gives_its_plain_mean(size):
     X = normal(0, 3000, 3) + np.linspace(0, 1, 3000)[:, None] * [0, 3, 3000]
     assert errors(fed(X, size)[0], X) < 0.5
+    losses = np.exp(-np.arange(3000) / 500)[:, None] * (1 + normal(0, 3000, 3) / 10)
+    assert errors(fed(losses, size)[0], losses) < 0.5
 
 
 @pytest.mark.parametrize("size", [1, 10, 700])

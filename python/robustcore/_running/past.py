@@ -32,6 +32,7 @@ _MOST_VARIANCE, _EXTREME_ROWS, _EXTREME_SHARE = 6.0, 4, 0.15
 _BENEFIT_OF_DOUBT = 2.0
 # A block that holds a cell this many fences out would spoil the mean by itself.
 _ABSURD = 10.0
+_DRIFTING = 0.25
 
 
 class Past:
@@ -61,6 +62,7 @@ class Past:
         unit = np.maximum(self.deviation, self.fence.max(axis=0) / _LONGEST_CELL)
         self.frame = self.mean, 1 / unit
         self.usual_length = max(float(np.sqrt(np.sum((self.deviation / unit) ** 2))), 1e-3)
+        self._most_variance = _MOST_VARIANCE * self.usual_length**2
         longest = self.usual_length * block.longest**2 * (1 + _SHORT_PAST / 2 / n)
         self._length_gap = math.hypot(longest, _LONGEST_CELL) - self.usual_length
 
@@ -105,19 +107,35 @@ class Past:
         wander = np.maximum(common, own * np.fmax(self.deviation / deviation, 0) ** 2) * stretch
         noise = 1 / sizes + 1 / self.block.size + np.minimum(wander, np.maximum(own, 1))
         squares = np.fmax(((cells[MEAN] - self.mean) / deviation) ** 2 / noise, 0)
-        columns = max(int(self.varies.sum()), 1)
-        # At worst the columns share one direction, with 1 / sqrt(freedom) of their variance.
-        most = 1 + _SURPRISE / math.sqrt(self.freedom)
-        moved = squares.sum(axis=1) > most * columns
-        moved |= squares.max(axis=1) > _SURPRISE + 2 * math.log(2 * columns)
+        moved = self._moved(squares)
 
         gain = self.frame[1] * self.varies
         reach = np.maximum(cells[HIGH] - cells[MEAN], cells[MEAN] - cells[LOW]) * gain
         extreme = np.minimum(_EXTREME_ROWS / sizes, _EXTREME_SHARE)
         bulk = ((cells[DEVIATION] * gain) ** 2 - extreme * reach**2).clip(0)
-        steady = bulk.sum(axis=1) <= _MOST_VARIANCE * self.usual_length**2
+        steady = bulk.sum(axis=1) <= self._most_variance
         steady &= self.block_excess(blocks) <= [_BENEFIT_OF_DOUBT**b.kept for b in blocks]
         return ~moved & steady & (self.cell_excess(cells[LOW:]).max(axis=(0, 2)) <= _ABSURD)
+
+    @np.errstate(all="ignore")
+    def admits_sifted(self, block: Block) -> bool:
+        """`admits`, for rows that have passed the fence. Most pass with no allowance at all."""
+        offsets = (block.cells[MEAN] - self.mean) / self.deviation
+        squares = np.fmax(offsets**2, 0) / (1 / block.size + 1 / self.block.size)
+        steady = np.sum((block.cells[DEVIATION] * self.frame[1]) ** 2) <= self._most_variance
+        return bool((steady and not self._moved(squares)) or self.admits([block])[0])
+
+    def _moved(self, squares: Floats) -> np.ndarray:
+        """From squared offsets in standard errors: one column is far off, or many are a little."""
+        columns = max(int(self.varies.sum()), 1)
+        # At worst the columns share one direction, with 1 / sqrt(freedom) of their variance.
+        together = squares.sum(axis=-1) > columns * (1 + _SURPRISE / math.sqrt(self.freedom))
+        return together | (squares.max(axis=-1) > _SURPRISE + 2 * math.log(2 * columns))
+
+    @property
+    def drifts(self) -> bool:
+        """Whether much of the variance, on average, lies between the batches."""
+        return self._wander[0] > _DRIFTING
 
     @cached_property
     def _wander(self) -> tuple[float, Floats]:

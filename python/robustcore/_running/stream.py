@@ -158,7 +158,7 @@ class Stream:
             and 2 * block.weight < weights[np.isfinite(rows).all(axis=1)].sum()
         ):
             return self._dissent(rows, weights)
-        if not past.admits([block])[0]:
+        if not past.admits_sifted(block):
             if part := self._sound_part(past, block, rows, weights, excess):
                 block, excess = part
             else:
@@ -176,7 +176,7 @@ class Stream:
             return None
         sound = inside[kept_by_fit(rows[inside])]
         rest, again = sift(past, rows[sound], weights[sound], replace(self.crowd))
-        if rest is None or not past.admits([rest])[0]:
+        if rest is None or not past.admits_sifted(rest):
             return None
         excess = np.where(excess <= 1, np.inf, excess)
         excess[sound] = again

@@ -38,12 +38,26 @@ def vote(blocks: Sequence[Block], votes: Floats, past: Past, spare_halves: bool)
         if not (joining := past.admits(_chosen(blocks, ~kept))).any():
             break
         kept[np.flatnonzero(~kept)[joining]] = True
+    if past.drifts and (was_kept & ~kept).any():
+        _join_without_gap(blocks, past, kept, was_kept)
     if shares[was_kept & ~kept].sum() >= _TIE and was_kept[kept].all():
         return was_kept
     if spare_halves and shares[~kept].sum() >= _LARGE_SHARE:
         mild = ~kept & (past.block_excess(blocks) <= 1)
         kept |= mild & (shares[mild].sum() >= _LARGE_SHARE)
     return kept
+
+
+@np.errstate(all="ignore")
+def _join_without_gap(
+    blocks: Sequence[Block], past: Past, kept: np.ndarray, was_kept: np.ndarray
+) -> None:
+    """The far end of a drift stays, as a tail does: each block is near one that counts."""
+    offsets = (np.array([block.cells[MEAN] for block in blocks]) - past.mean) * past.frame[1]
+    far = np.linalg.norm(offsets, axis=1)
+    for k in np.argsort(far, kind="stable"):
+        if was_kept[k] and not kept[k]:
+            kept[k] = np.linalg.norm(offsets[kept] - offsets[k], axis=1).min() < far[k] / 2
 
 
 def _chosen(blocks: Sequence[Block], mask: np.ndarray) -> list[Block]:
