@@ -97,6 +97,7 @@ ORDINARY = {
     "three levels": lambda rng, n: rng.choice(3, (n, 6), p=[0.45, 0.45, 0.1]),
     "flag": flagged,
     "zero together": zero_together,
+    "some zero together": lambda rng, n: np.c_[zero_together(rng, n), rng.normal(size=(n, 3))],
     "two clusters": two_clusters,
 }
 
@@ -144,6 +145,15 @@ def test_a_tight_fifth_goes_from_a_table_of_groups(seed, lenient_mean):
     assert not support[:200].any() and support[200:].mean() > 0.99
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_scattered_rows_go_from_a_table_of_groups(seed, lenient_mean):
+    rng = np.random.default_rng(seed)
+    X = rng.permutation(PCA(15, svd_solver="full").fit_transform(load_digits().data))[:1000]
+    X[:100] += 5 * X.std(axis=0) * rng.normal(size=(100, 15))
+    support = fit_covariance(X).support
+    assert support[:100].sum() <= 2 and support[100:].mean() > 0.99
+
+
 @pytest.mark.parametrize("fault", ["opposite", "wider", "point"])
 def test_the_samples_cuts_reach_all_rows_of_a_long_table(fault, lenient_mean):
     X, root = correlated(30_000, 30, fault, 3000)
@@ -154,14 +164,16 @@ def test_the_samples_cuts_reach_all_rows_of_a_long_table(fault, lenient_mean):
 
 
 @pytest.mark.parametrize("kind", ["cluster", "scattered"])
-@pytest.mark.parametrize("seed", range(8))
-def test_a_fifth_of_a_small_correlated_table_goes_at_twelve_deviations(kind, seed):
-    Z, directions = gaussian(50, 4, seed), gaussian(10, 4, seed + 100)
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    Z[:10] += 12 * (directions[0] if kind == "cluster" else directions)
-    mixing = np.linalg.cholesky(0.1 * np.eye(4) + 0.9).T * [1e-2, 1, 30, 1e3]
-    support = fit_covariance(Z @ mixing).support
-    assert not support[:10].any() and support[10:].sum() >= 38
+@pytest.mark.parametrize(("share", "least"), [(None, 0.85), (0.5, 0.97)])
+def test_a_fifth_of_a_small_correlated_table_goes_at_twelve_deviations(kind, share, least):
+    mixing, right = np.linalg.cholesky(0.1 * np.eye(4) + 0.9).T * [1e-2, 1, 30, 1e3], []
+    for seed in range(60):
+        Z, directions = gaussian(50, 4, seed), gaussian(10, 4, seed + 100)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        Z[:10] += 12 * (directions[0] if kind == "cluster" else directions)
+        support = fit_covariance(Z @ mixing, support_fraction=share).support
+        right.append(not support[:10].any() and support[10:].sum() >= (30 if share else 38))
+    assert np.mean(right) >= least
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils import estimator_checks
 
+from robustcore import fit_mean
 from robustcore.sklearn import FitOnInliers
 
 TRUTH = np.array([1.0, -2.0, 0.5, 3.0])
@@ -65,6 +66,25 @@ def test_a_target_that_is_wrong_only_for_its_features_goes(seed):
     y[bad] += 4
     assert y[bad].max() < y.max()
     assert not FitOnInliers(Ridge()).fit(X, y).support_[bad].any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_typos_in_a_skewed_feature_go_though_no_gap_parts_them(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 0.6, 5000)
+    y = x * rng.lognormal(0, 0.05, 5000)
+    x[:25] += np.geomspace(3, 60, 25)
+    model = FitOnInliers(LinearRegression()).fit(x[:, None], y)
+    assert not model.support_[:25].any() and model.support_[25:].mean() > 0.995
+    assert model.coef_ == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_long_tail_of_a_target_is_left_to_the_mean(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(3000, 3))
+    y = np.exp(X[:, 0] / 2 + rng.normal(size=3000))
+    assert_array_equal(FitOnInliers(Ridge()).fit(X, y).support_, ~fit_mean(np.c_[X, y]).outliers)
 
 
 def test_each_class_is_judged_apart():

@@ -1,9 +1,10 @@
 """Groups that would distort a covariance: far rows, a shell, a crowd, or a group to one side."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -27,7 +28,10 @@ Line: TypeAlias = Callable[[Points], Floats]
 GAP, _GAP_IF_GAUSSIAN = 2.0, 1.2
 # The chance that a Pareto tail shows such a gap, judged by this many spacings beneath it.
 _GAP_CHANCE, _SPACINGS = 0.01, 30
+# A cluster's separation is divided by one and this many times its share.
 _COST_OF_SHARE = 2.0
+# A spray is this many times as wide as the other rows.
+_SPRAY = 2.5
 # Tails of these shares are grown into groups.
 _TAILS = (0.05, 0.2)
 # A valley is measured in windows that reach this share of the way from the cut to the group.
@@ -60,7 +64,8 @@ class Group(NamedTuple):
     places: Floats
     line: Line
     cut: float
-    crowd: bool = False
+    #: A crowd is far tighter than the other rows, and a spray far wider.
+    kind: Literal["crowd", "cluster", "spray"] = "cluster"
 
     @property
     def members(self) -> Mask:
@@ -68,8 +73,8 @@ class Group(NamedTuple):
 
     @property
     def strength(self) -> float:
-        """A large group must be farther apart, as it costs more if it is removed wrongly."""
-        cost = 0 if self.crowd else _COST_OF_SHARE * float(self.members.mean())
+        """A large cluster must be farther apart, as it costs more if it is removed wrongly."""
+        cost = _COST_OF_SHARE * float(self.members.mean()) if self.kind == "cluster" else 0
         return self.separation / (1 + cost)
 
 
@@ -150,15 +155,27 @@ class Candidates:
             if cut < np.inf:
                 middle, variance = middle_and_variance(radii[radii <= cut])
                 reach = radii[radii > cut].min() - middle
-                yield Group(reach / max(np.sqrt(variance), 1e-6 * reach), 0, radii, line, cut)
+                apart = reach / max(np.sqrt(variance), 1e-6 * reach)
+                yield self._with_kind(Group(apart, 0, radii, line, cut))
 
     @cached_property
     def _shells(self) -> list[Group]:
-        def cut_of(radii: Floats) -> float:
-            return settle(radii, next(seeds.tails(radii, _TAILS)))
+        """In logarithms, where a wider copy of the rows is as narrow as they are."""
 
-        found = [self._measured(r, line, cut_of(r), 0) for r, line, _ in self._radii(cut_of)]
-        return [group for group in found if group]
+        def cut_of(radii: Floats) -> float:
+            return math.exp(settle(_log(radii), next(seeds.tails(radii, _TAILS))))
+
+        def shell(radii: Floats, line: Line) -> Group | None:
+            cut = math.log(cut_of(radii))
+            return self._measured(_log(radii), lambda points: _log(line(points)), cut, 0)
+
+        found = [shell(radii, line) for radii, line, _ in self._radii(cut_of)]
+        return [self._with_kind(group) for group in found if group]
+
+    def _with_kind(self, group: Group) -> Group:
+        sides = (self.points.coordinates[side] for side in (group.members, ~group.members))
+        own, other = (np.median(squared_lengths(rows - rows.mean(axis=0))) for rows in sides)
+        return group._replace(kind="spray") if own > _SPRAY**2 * other else group
 
     def _aside(self, known: Iterable[Mask]) -> Iterator[Group]:
         white, metric = self._white, self.cloud.metric
@@ -197,9 +214,6 @@ class Candidates:
         tight = least <= size < len(white) / 2 and variance < _CROWD_VARIANCE * np.median(lengths)
         if not tight or np.count_nonzero(gaps <= 2 * reach) > (1 + _CROWD_HALO) * size:
             return
-        # Amounts that are zero together crowd in a corner of the table.
-        if squared_lengths(metric.white(self.space.floor[None]) - centre) <= 2 * reach:
-            return
         places = -np.sqrt(gaps)
         yield Group(
             _separation(places, members, blur / white.shape[1]),
@@ -207,7 +221,7 @@ class Candidates:
             places,
             lambda points: -np.sqrt(squared_lengths(metric.white(points.coordinates) - centre)),
             -np.sqrt(reach),
-            crowd=True,
+            "crowd",
         )
 
     def _measured(self, places: Floats, line: Line, cut: float, blur: float) -> Group | None:
@@ -231,7 +245,7 @@ def gap(radii: Floats, ratio: float, least: float) -> float:
     """
     half = len(radii) // 2
     outer = np.sort(radii)[::-1][: half + 1]
-    spacings = -np.diff(np.log(np.maximum(outer, 1e-150)))
+    spacings = -np.diff(_log(outer))
     for rank in np.flatnonzero(spacings >= np.log(ratio))[::-1] + 1:
         beneath = spacings[rank : rank + _SPACINGS]
         usual = beneath @ np.arange(rank + 1, rank + 1 + len(beneath))
@@ -240,6 +254,10 @@ def gap(radii: Floats, ratio: float, least: float) -> float:
             if chance < _GAP_CHANCE / (rank * (rank + 1)):
                 return max(min(np.sqrt(outer[rank] * outer[rank - 1]), GAP * outer[rank]), least)
     return np.inf
+
+
+def _log(radii: Floats) -> Floats:
+    return np.log(np.maximum(radii, 1e-150))
 
 
 def _along(weights: Floats, centre: Floats) -> Line:

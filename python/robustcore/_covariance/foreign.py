@@ -18,10 +18,14 @@ _MOST_SHARE, _MOST_SHARE_IF_GAUSSIAN = 1 / 3, 0.45
 _APART_IF_GAUSSIAN = 3.0
 # Elsewhere the valley beside a group must be this empty.
 _GAP = 0.15
+# A spray needs less, as it is measured in logarithms: one four times as wide has about this much.
+_APART_IF_SPRAY = 4.0
 # A group is the table's own if the reference holds this much of the share that it should.
 _VOUCHED = 1 / 3
 # A flag explains its rows' place if it has this many, and this share of them lies in the group.
 _FLAG_ROWS, _FLAG_SHARE = 5, 0.8
+# If flags explain this share of a group, its other rows are strays of the body.
+_EXPLAINED = 0.95
 
 
 class Peeled(NamedTuple):
@@ -30,7 +34,7 @@ class Peeled(NamedTuple):
     group: Group
     rows: Mask
     spared: Mask
-    vouched: bool
+    native: bool
 
 
 class Verdict(NamedTuple):
@@ -49,7 +53,7 @@ class Verdict(NamedTuple):
     def _foreign(self, points: Points, memberships: list[Mask]) -> Mask:
         foreign, placed = np.zeros((2, len(points.flags)), dtype=bool)
         for each, convicted, members in zip(self.peeled, self.convicted, memberships, strict=True):
-            if convicted and not each.vouched:
+            if convicted and not each.native:
                 foreign |= members & ~placed & ~points.flags[:, each.spared].any(axis=1)
             placed |= members
         return foreign
@@ -67,7 +71,7 @@ def judge(points: Points, vouched: Mask, known: list[Mask], space: Space, thread
         look = Candidates(points.take(left), vouched[left], space, threads)
         group = look.clearest(rows[left] for rows in known)
         if group is None or group.separation < _APART_IF_GAUSSIAN * (1 + group.members.mean() / 2):
-            small = all(each.vouched or each.rows.mean() < _MOST_SHARE for each in peeled)
+            small = all(each.native or each.rows.mean() < _MOST_SHARE for each in peeled)
             if peeled and small and look.is_gaussian():
                 return Verdict(peeled, [True] * len(peeled))
             break
@@ -77,26 +81,34 @@ def judge(points: Points, vouched: Mask, known: list[Mask], space: Space, thread
             break
         counts = points.flags[left].sum(axis=0)
         spared = (counts >= _FLAG_ROWS) & (points.flags[rows].sum(axis=0) >= _FLAG_SHARE * counts)
-        peeled.append(Peeled(group, rows, spared, vouched[rows].mean() > _VOUCHED * vouched.mean()))
+        explained = points.flags[rows][:, spared].any(axis=1).mean() >= _EXPLAINED
+        trusted = vouched[rows].mean() > _VOUCHED * vouched.mean()
+        peeled.append(Peeled(group, rows, spared, bool(explained or trusted)))
         left, group = left & ~rows, None
 
     return Verdict(peeled, _gross(peeled, group))
 
 
+def _is_past_a_gap(group: Group) -> bool:
+    least = _APART_IF_SPRAY if group.kind == "spray" else APART
+    return group.separation >= least and group.valley <= _GAP
+
+
 def _gross(peeled: list[Peeled], last: Group | None) -> list[bool]:
     """Which groups lie past a gap, and are much farther apart than the `last` and all others."""
     groups = [each.group for each in peeled]
-    shares = [0.0 if each.vouched else float(each.rows.mean()) for each in peeled]
+    shares = [0.0 if each.native else float(each.rows.mean()) for each in peeled]
     strengths = [group.strength for group in groups]
-    gross = [k for k, group in enumerate(groups) if strengths[k] >= APART and group.valley <= _GAP]
+    gross = [k for k, group in enumerate(groups) if _is_past_a_gap(group)]
     while gross:
         natural = [group for k, group in enumerate([*groups, last]) if group and k not in gross]
-        # A crowd is excused only by other crowds.
+        # Crowds and sprays are excused only by their like.
         excused = [
             k
             for k in gross
             for other in natural
-            if other.crowd >= groups[k].crowd and strengths[k] < BEYOND_NATURAL * other.separation
+            if groups[k].kind in ("cluster", other.kind)
+            and strengths[k] < BEYOND_NATURAL * other.separation
         ]
         if not excused and sum(shares[k] for k in gross) < _MOST_SHARE:
             break

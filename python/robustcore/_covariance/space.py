@@ -27,7 +27,7 @@ class Points(NamedTuple):
     coordinates: Floats
     #: Two columns: the distances from the centre, and from the axes.
     lengths: Floats
-    #: Which two-valued columns hold their rarer value.
+    #: Which cells hold the rarer of their column's two values, or a zero that is its floor.
     flags: Mask
 
     def take(self, chosen: Mask) -> "Points":
@@ -49,23 +49,17 @@ class Space:
     axes: Floats | None
     #: For each coordinate, the variance under which a gap is only a step of a discrete column.
     blur: Floats
-    #: The coordinates of a row that holds the least value of every column.
-    floor: Floats
     flag_columns: NDArray[np.intp]
-    flag_modes: Floats
+    flag_values: Floats
 
     @classmethod
     def learn(cls, rows: np.ndarray, sample: NDArray[np.intp], threads: int) -> Self:
         """From the finite rows `sample`, which are in random order."""
         rough = sample[:_ROUGH_ROWS]
         parts = [_describe(rows[rough, part]) for part in row_blocks(rows.shape[1], len(rough))]
-        centre, unit, step, floor, tied, two_valued = map(np.concatenate, zip(*parts, strict=True))
-        columns, flags = np.flatnonzero(~tied), np.flatnonzero(two_valued & tied)
-        scale, blur, floor = (
-            Scale(centre[columns], unit[columns]),
-            step[columns] ** 2 / 4,
-            floor[columns],
-        )
+        centre, unit, step, tied, special = map(np.concatenate, zip(*parts, strict=True))
+        columns, flags = np.flatnonzero(~tied), np.flatnonzero(~np.isnan(special))
+        scale, blur = Scale(centre[columns], unit[columns]), step[columns] ** 2 / 4
         n, d, axes = len(sample), len(columns), None
         if d > min(_MOST_COLUMNS, n / ROWS_PER_COLUMN):
             cells = np.empty((n, d), np.float32)
@@ -74,12 +68,12 @@ class Space:
             count = min(max(n // _ROWS_PER_AXIS, 1), _MOST_AXES, d)
             pairs = top_eigenpairs(cells, count, tolerance=1e-2, max_passes=20, n_threads=threads)
             axes = pairs.vectors.astype(np.float64)
-            blur, floor = axes**2 @ blur, axes @ floor
-        return cls(columns, scale, axes, blur, floor, flags, centre[flags])
+            blur = axes**2 @ blur
+        return cls(columns, scale, axes, blur, flags, special[flags])
 
     def points(self, block: np.ndarray) -> Points:
         cells = self.scale.standardised(block[:, self.columns], _FARTHEST)
-        flags = block[:, self.flag_columns] != self.flag_modes
+        flags = block[:, self.flag_columns] == self.flag_values
         if self.axes is None:
             return Points(cells, cells[:, :0], flags)
         along, whole = cells @ self.axes.T, squared_lengths(cells)
@@ -102,11 +96,14 @@ class Space:
 
 
 def _describe(cells: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each column's centre, unit, usual step and floor; whether it is tied, and two-valued."""
+    """Each column's centre, unit and step, whether it is tied, and its flag's value or NaN."""
     scale = robust_scale(cells)
     ordered = np.sort(scale.standardised(cells, _FARTHEST), axis=0)
     steps = np.sort(np.diff(ordered, axis=0), axis=0)
     count = np.count_nonzero(steps, axis=0)
     usual = steps[len(steps) - 1 - count // 2, np.arange(cells.shape[1])]
     tied = 2 * np.count_nonzero(ordered, axis=0) <= len(cells)
-    return *scale, usual, ordered[0], tied, count == 1
+    low, high = cells.min(axis=0), cells.max(axis=0)
+    special = np.where(~tied & (low == 0), 0.0, np.nan)
+    special[tied & (count == 1)] = np.where(low == scale.centre, high, low)[tied & (count == 1)]
+    return *scale, usual, tied, special

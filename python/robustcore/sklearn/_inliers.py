@@ -28,9 +28,9 @@ def _delegated(method: str) -> Callable:
 class FitOnInliers(Stored, MetaEstimatorMixin, BaseEstimator):
     """Fit an estimator on the rows that `robustcore.fit_covariance` keeps, and predict for all.
 
-    A regressor's target is judged together with the features, and each class of a classifier is
-    judged apart. The estimator gets the kept rows as they came, so it may be a pipeline that
-    encodes text columns or fills missing cells.
+    A regressor's target is judged together with the features, and bad leverage points go too. Each
+    class of a classifier is judged apart. The estimator gets the kept rows as they came, so it may
+    be a pipeline that encodes text columns or fills missing cells.
 
     Parameters
     ----------

@@ -13,6 +13,7 @@ from robustcore._common.checks import Mask
 from robustcore._covariance.support import find_support
 from robustcore._input.arrays import real_array
 from robustcore._mean import fit_mean
+from robustcore.sklearn._leverage import bad_leverage
 from robustcore.sklearn._options import unmasked
 
 # Fewer rows cannot say what is usual among them.
@@ -65,7 +66,12 @@ class Judge:
         targets = targets.reshape(len(targets), -1)
         if sparse.issparse(rows):
             return self.inliers(sparse.hstack([rows, targets], format="csr"), present)
-        return self.inliers(np.hstack([rows, targets]), present)
+        kept = self.inliers(np.hstack([rows, targets]), present)
+        if self.share is None:
+            for target in targets.T:
+                whole = kept & np.isfinite(rows).all(axis=1)
+                kept[whole] = ~bad_leverage(rows[whole], target[whole], self.seed)
+        return kept
 
     def inliers(self, rows: Any, present: Mask) -> Mask:
         """A missing cell is no evidence: the estimator may fill it, and otherwise refuses it."""
