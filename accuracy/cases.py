@@ -48,8 +48,8 @@ def corrupt(
     reference, X = rows[:trusted], rows[trusted:].copy()
     bad = 0 if fault is None else min(max(round(share * len(X)), 1), (len(X) - 1) // 2)
     if isinstance(fault, str):
-        centre = X.mean(axis=0)
-        X[:bad] = FAULTS[fault](rng, (X - centre) / unit, bad) * unit + centre
+        corrupted, mask = FAULTS[fault](rng, X / unit, bad / len(X), int(rng.integers(2**32)))
+        X = np.vstack([corrupted[mask] * unit, X[~mask]])
     elif fault is not None:
         bad = min(bad, len(fault))
         X[:bad] = fault[:bad]

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.random import Generator
+from scipy.signal import lfilter
 from scipy.special import ndtr
 
 from robustcore import bench
@@ -13,7 +14,7 @@ Family = Callable[[Generator, int, int], np.ndarray]
 
 def _correlated(rng: Generator, n: int, d: int) -> np.ndarray:
     """Standard Gaussian columns that share a few factors."""
-    k = rng.integers(1, 6)
+    k = rng.choice([1, 1, 2, 3, 5])
     loadings = rng.standard_normal((k, d)) * rng.uniform(0.2, 1.2) / np.arange(1, k + 1)[:, None]
     X = rng.standard_normal((n, k)) @ loadings + rng.standard_normal((n, d))
     return X / np.sqrt(1 + (loadings**2).sum(axis=0))
@@ -113,6 +114,21 @@ def collinear(rng: Generator, n: int, d: int) -> np.ndarray:
     return shared + 10 ** rng.uniform(-1.3, 0) * rng.standard_normal((n, d))
 
 
+def wandering(rng: Generator, n: int, d: int) -> np.ndarray:
+    """A log in which a few slow causes move all columns, and lingers wherever they do."""
+    k, memory = rng.integers(1, 6), 1 - rng.choice([0, 3, 30]) / n
+    causes = lfilter([1], [1, -max(memory, 0)], rng.standard_normal((n, k)), axis=0)
+    signal = causes / (causes.std() or 1) @ rng.standard_normal((k, d))
+    return rng.permutation(signal + 10 ** rng.uniform(-1.5, 0) * rng.standard_normal((n, d)))
+
+
+def bursts(rng: Generator, n: int, d: int) -> np.ndarray:
+    """Sensors that are still for much of the time, and else swing widely and unevenly."""
+    activity = np.where(rng.random((n, 1)) < rng.uniform(0.3, 0.7), 10 ** rng.uniform(-1.3, 0), 1)
+    swings = np.sinh(rng.uniform(0.3, 1) * _correlated(rng, n, d) + rng.normal(0, 0.5, d))
+    return activity * swings
+
+
 def _of_the_harness(name: str) -> Family:
     return lambda rng, n, d: bench.FAMILIES[name](rng, n, d).X
 
@@ -138,6 +154,8 @@ LIFELIKE: dict[str, Family] = {
             ledger,
             words,
             collinear,
+            wandering,
+            bursts,
         )
     },
 }

@@ -1,16 +1,16 @@
 """The random cases on which the rule is fitted, and what each group in them would have cost."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
 
-from accuracy.cases import Case, corrupt, units_of
+from accuracy.cases import Case, corrupt
+from accuracy.corpus import Source
 from accuracy.families import FAMILIES, LIFELIKE, ROUND
 from accuracy.faults import CUNNING, PLAIN, SUBTLE
-from robustcore import _robustcore
+from accuracy.hooks import core
 
 Odds = Callable[[np.ndarray], np.ndarray]
 MOST_CELLS = 400_000
@@ -19,17 +19,6 @@ FEW_COLUMNS = 4
 MOST_HARM = 3.0
 #: Even where the mean hardly moves, users want the right rows named, and no false alarm.
 NAMING, FALSE_ALARM = 0.02, 0.15
-
-
-@dataclass(frozen=True)
-class Source:
-    """A real table. Labelled 0 and 1 for normal rows and anomalies, or else by class."""
-
-    name: str
-    X: np.ndarray
-    y: np.ndarray
-    has_anomalies: bool
-    unit: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -53,18 +42,6 @@ class Look:
     gains: np.ndarray
     #: Per group, the share of it that is bad.
     purity: np.ndarray
-
-
-def load(paths: list[Path]) -> Iterator[Source]:
-    """Files with arrays `X` and `y`. Those in a folder named `anomalies` have anomalies."""
-    for path in paths:
-        with np.load(path) as arrays:
-            X, y, anomalies = (
-                arrays["X"].astype(float),
-                arrays["y"],
-                path.parent.name == "anomalies",
-            )
-        yield Source(path.stem, X, y, anomalies, units_of(X[y == 0] if anomalies else X))
 
 
 def _spread_out(rng: Generator, low: float, high: float) -> int:
@@ -126,12 +103,10 @@ def generated(rng: Generator, rows: tuple[int, int]) -> Lesson:
 
 def real(rng: Generator, source: Source) -> Lesson:
     y, sizes = source.y, np.bincount(source.y)
-    own, strangers = y == 0, y != 0
-    if not source.has_anomalies:
-        own, strangers = y >= 0, y < 0
-        if rng.random() < 0.7 and (sizes >= 45).any() and len(sizes) > 1:
-            own = y == rng.choice(np.flatnonzero(sizes >= 45))
-            strangers = ~own if rng.random() < 0.4 else y == rng.choice(y[~own])
+    own, strangers = y >= 0, y < 0
+    if rng.random() < 0.7 and (sizes >= 45).any() and len(sizes) > 1:
+        own = y == rng.choice(np.flatnonzero(sizes >= 45))
+        strangers = ~own if rng.random() < 0.4 else y == rng.choice(y[~own])
     d = source.X.shape[1]
     columns = np.arange(d)
     if rng.random() < 0.4:
@@ -145,26 +120,25 @@ def real(rng: Generator, source: Source) -> Lesson:
     elif luck < 0.72 and strangers.any() and len(columns) >= FEW_COLUMNS:
         fault = source.X[rng.permutation(np.flatnonzero(strangers))[: len(chosen) // 2]][:, columns]
     trusted = min(rng.choice([5, 10, 30, 30, 30, 100]), len(chosen) // 3)
-    return _lesson(
-        rng, source.name, source.X[chosen][:, columns], source.unit[columns], trusted, fault
-    )
+    rows = source.X[chosen][:, columns].astype(float)
+    return _lesson(rng, source.name, rows, source.unit[columns], trusted, fault)
 
 
 def looks(lesson: Lesson, odds: Odds) -> list[Look]:
     """Runs the estimator under `odds`, and prices every group that it considers."""
     case, seen = lesson.case, []
-    Z = case.in_standard_errors(case.X)
+    everything = case.in_standard_errors(case.X)
     told = "eps" if lesson.eps else "nothing" if lesson.reference is None else "reference"
 
     def harm(sums: np.ndarray, mass: np.ndarray) -> np.ndarray:
         return np.log1p((sums**2).sum(axis=-1) / mass**2) / 2
 
-    def observe(weights: np.ndarray, measures: np.ndarray, losses: np.ndarray) -> None:
-        if not len(measures):
-            return
-        weights = weights[: len(Z)].astype(float)
-        lost = losses[:, : len(Z)] * weights
-        bad, good = slice(case.bad), slice(case.bad, None)
+    def observe(
+        rows: np.ndarray, given: np.ndarray, measures: np.ndarray, losses: np.ndarray
+    ) -> None:
+        Z, weights, first_good = everything[rows], given.astype(float), (rows < case.bad).sum()
+        lost = losses * weights
+        bad, good = slice(first_good), slice(first_good, None)
         pull, rest = weights[bad] @ Z[bad], weights[good] @ Z[good]
         bad_part, good_part = lost[:, bad] @ Z[bad], lost[:, good] @ Z[good]
         mass, sizes = weights.sum(), lost.sum(axis=1)
@@ -172,7 +146,7 @@ def looks(lesson: Lesson, odds: Odds) -> list[Look]:
         # Bad rows should go even where others mask them, or happen to pull the other way.
         purity = lost[:, bad].sum(axis=1) / np.maximum(sizes, 1e-9)
         on_its_own = harm(bad_part, mass) - harm(good_part, mass - sizes)
-        gains = np.where(purity > 0.9, np.maximum(gains, on_its_own / 2), gains)
+        gains = np.where(purity > 0.9, np.maximum(gains, on_its_own), gains)
         # A later look can take what this one leaves, but good rows never come back.
         wasted = harm(rest - good_part, mass - sizes) - harm(rest, mass)
         gains = np.minimum(gains, MOST_HARM) - np.where(gains > MOST_HARM, 2 * wasted, 0)
@@ -184,5 +158,5 @@ def looks(lesson: Lesson, odds: Odds) -> list[Look]:
             )
         )
 
-    _robustcore.judged_mean(case.X, lesson.eps, lesson.reference, odds, observe)
+    core().judged_mean(case.X, lesson.eps, lesson.reference, odds, observe)
     return seen

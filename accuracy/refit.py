@@ -1,17 +1,11 @@
-"""Fits the rule that weighs groups, and writes it to src/estimators/auto/fitted.rs.
+"""Fits the rule that weighs groups from nothing, and writes it to src/estimators/auto/fitted.rs.
 
-    python -m accuracy.refit --tables anomalies/*.npz classes/*.npz
-
-docs/method.md names the public tables behind the stored rule. Without any, the rule learns from
-generated tables alone. The fit is not convex, so it continues from the stored rule unless told
-not to. Afterwards run `make build`, and `python -m accuracy.check`.
+`make refit` builds the core with its training hooks, and runs this.
 """
 
 import argparse
-import json
-import re
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -19,128 +13,115 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from accuracy import anchors, lessons
+from accuracy import corpus, lessons
 from accuracy.families import LIFELIKE, ROUND
-from accuracy.lessons import Look, Source
+from accuracy.hooks import core
+from accuracy.lessons import Look
 from accuracy.rule import Rule, calibrate, choices, fit
-from robustcore._robustcore import MEASURES
 
 FITTED = Path(__file__).parents[1] / "src/estimators/auto/fitted.rs"
-#: Where a fresh fit starts: a gap, a long way out, a crowd, a spike in round noise, a stuck sensor,
-#: cells that the columns never hold, noise, and a shift beyond the widest direction.
+#: Where the fit starts: a dip, a long way out, a crowd, a spike in round noise, a valley, a dip in
+#: round noise, what the user told, cells off the grid, noise, and a shift past the widest spread.
 SIGNS = (
-    ({"log_valley": 2, "separation": 1}, -2),
-    ({"is_far": 2, "over_radius": 2, "wider": 1}, -4),
-    ({"is_tight": 2, "tighter": 1, "log_valley": 1}, -3),
-    ({"spike": 15, "beyond_gaussian": 8}, -4),
-    ({"log_valley": 2, "stuck": 3}, -4),
-    ({"off_grid": 3, "outside_near": 4, "log_valley": 1}, -3),
-    ({"wider": 3, "off_grid": 1, "log_valley": 1}, -3),
-    ({"over_widest": 2, "valley": 1}, -3),
+    ({"dip": 1, "separation": 1}, -6),
+    ({"over_radius": 2, "wider": 1}, -3),
+    ({"is_tight": 2, "tighter": 1, "dip": 1}, -6),
+    ({"spike": 7, "beyond_gaussian": 5}, -4),
+    ({"valley": 2, "separation": 1}, -4),
+    ({"dip_in_noise": 6, "tighter": 1}, -4),
+    ({"untrusted": 1, "fits_budget": 2}, -4),
+    ({"off_grid": 3, "dip": 1}, -6),
+    ({"wider": 3, "off_grid": 1, "moved": 1}, -7),
+    ({"lift": 2, "offset_separation": 1}, -5),
 )
-#: And why it may be native: a long tail, other clusters like it, a natural jump, too few rows.
+#: And why it may be native: a long tail, other clusters like it, a natural jump, a shoulder,
+#: a large share of a varied table, too few rows.
 EXCUSES = (
-    ({"tails": 0.5, "offset_skew": 0.5}, 0),
-    ({"rival": 1, "clustered": 2}, 0),
-    ({"discreteness": 2, "ties": 1}, -1),
-    ({"few_rows": 1, "few_columns": 1}, -1),
+    ({"tails": 0.5, "offset_skew": 0.5, "lean": 2}, 0),
+    ({"rival": 1}, 0),
+    ({"ties": 2}, -1),
+    ({"taper": 2, "kurtosis": 1}, -1),
+    ({"anisotropy": 1, "share": 4}, -3),
+    ({"rows": -0.5, "some_columns": -1}, 1),
 )
 #: Whatever the tables teach, a group that is farther out or more clearly apart is never safer.
 INCRIMINATING = (
-    *("separation", "valley", "log_valley", "offset_separation", "over_widest"),
-    *("over_radius", "lift", "roundness", "spike", "beyond_gaussian"),
-    *("beyond_column", "stuck", "off_grid", "outside"),
-    *("budget", "fits_budget", "untrusted", "trusted_mean"),
+    *("separation", "dip", "offset_separation", "over_radius", "lift", "spike", "beyond_gaussian"),
+    *("valley", "dip_in_noise", "off_grid", "some_columns", "budget", "fits_budget", "untrusted"),
 )
-EXONERATING = ("discreteness", "ties", "rival", "clustered", "over_budget", "few_columns")
+EXONERATING = ("ties", "rival", "lean")
 TABLES = dict.fromkeys(ROUND, "round") | dict.fromkeys(LIFELIKE, "lifelike")
-TABLES[anchors.SOURCE] = "anchor"
 #: How much a look counts, by its table and its kind. Set by trial, clean tables first.
 IMPORTANCE: dict[str, dict[str, float]] = {
-    "real": {"clean": 3, "natural": 10, "planted": 3.6},
+    "real": {"clean": 6, "natural": 10, "planted": 3.6},
     "lifelike": {"clean": 10, "planted": 2},
-    "round": {"clean": 5, "planted": 14},
-    "anchor": {"clean": 25, "planted": 25},
+    "round": {"clean": 5, "planted": 20},
 }
 #: And by a further factor if `eps` or `reference` was given, since then the user expects a fault.
 IF_TOLD: dict[str, dict[str, float]] = {
     "nothing": {"clean": 1, "natural": 1, "planted": 1},
-    "eps": {"clean": 0.25, "natural": 2.5, "planted": 0.8},
+    "eps": {"clean": 0.25, "natural": 2.5, "planted": 1.5},
     "reference": {"clean": 0.7, "natural": 3, "planted": 1},
 }
-#: And by this on tables of under 55 rows with a fault, where little can be told and much is drawn.
-IF_TINY = 0.15
-#: And by this on real tables of over 100 columns, which are few among the public ones.
-IF_WIDE = {"clean": 1, "natural": 2, "planted": 2}
 #: The share of the cases that each round adds. Later looks depend on the rule's earlier choices.
 ROUNDS = (0.05, 0.35, 0.6)
 FOLDS = 2
+#: The cases that a worker takes at a time.
+BATCH = 500
 
 
-def first_rule() -> Rule:
-    rows = [[row.get(name, 0) for name in MEASURES] + [last] for row, last in SIGNS + EXCUSES]
+def first_rule(names: list[str]) -> Rule:
+    rows = [[row.get(name, 0) for name in names] + [last] for row, last in SIGNS + EXCUSES]
     return Rule(np.array(rows, dtype=float), len(SIGNS))
 
 
-def stored_rule() -> Rule:
-    """A measure that is new since the last fit starts with no weight."""
-    text = FITTED.read_text()
-    weights = {name: json.loads(row) for name, row in re.findall(r'"(\w+)", *(\[.*\])', text)}
-    constants = json.loads(re.findall(r"CONSTANTS.*= (\[.*\])", text)[0])
-    columns = [weights.get(name, [0] * len(constants)) for name in MEASURES]
-    return Rule(np.array([*columns, constants]).T, int(re.findall(r"SIGNS.*= (\d+)", text)[0]))
+@cache
+def _sources() -> tuple[list[corpus.Source], np.ndarray]:
+    """The real tables and their chances. Narrow ones are plentiful, and users have wide ones."""
+    sources = corpus.load()
+    widths = np.array([min(source.X.shape[1], 150) for source in sources]) ** 0.75
+    return sources, widths / widths.sum()
 
 
-def _gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
-    # Narrow tables are plentiful, and wide ones are what users have.
-    chances = np.sqrt([min(source.X.shape[1], 150) for source in sources])
-    looks = []
+def _gather(rule: Rule, seeds: range) -> list[Look]:
+    (sources, chances), looks = _sources(), []
     for seed in seeds:
         rng = np.random.default_rng(seed)
-        if seed % 16 == 1:
-            drawn = [anchors.ANCHORS[seed // 16 % len(anchors.ANCHORS)](rng)]
-        elif sources and seed % 3:
-            source = sources[rng.choice(len(sources), p=chances / chances.sum())]
-            drawn = [lessons.real(rng, source)]
+        if seed % 5 < 3:
+            lesson = lessons.real(rng, sources[rng.choice(len(sources), p=chances)])
         else:
-            # Tiny tables cost next to nothing, and chance plays the most tricks on them.
-            sizes = [(4, 100) if rng.random() < 0.25 else (100, 8000), (4, 12)]
-            drawn = [lessons.generated(rng, rows) for rows in sizes]
-        for lesson in drawn:
-            if lesson.case.X.std(axis=0).any():
-                looks += lessons.looks(lesson, rule)
+            lesson = lessons.generated(rng, (4, 100) if rng.random() < 0.35 else (100, 8000))
+        if lesson.case.X.std(axis=0).any():
+            looks += lessons.looks(lesson, rule)
     return looks
 
 
-def gather(rule: Rule, sources: list[Source], seeds: range) -> list[Look]:
-    parts = [seeds[first : first + 2000] for first in range(0, len(seeds), 2000)]
+def gather(rule: Rule, seeds: range) -> list[Look]:
+    _sources()
+    parts = [seeds[first : first + BATCH] for first in range(0, len(seeds), BATCH)]
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        return list(chain.from_iterable(pool.map(partial(_gather, rule, sources), parts)))
+        return list(chain.from_iterable(pool.map(partial(_gather, rule), parts)))
 
 
-def fitted(looks: list[Look], start: Rule) -> Rule:
+def fitted(looks: list[Look], start: Rule, names: list[str]) -> Rule:
     def importance(look: Look) -> float:
-        table = TABLES.get(look.source, "real")
-        told = IF_TOLD[look.told][look.kind]
-        tiny = look.kind != "clean" and look.measures[0, MEASURES.index("few_rows")] > 0
-        wide = table == "real" and look.measures[0, MEASURES.index("columns")] > np.log(100)
-        by_shape = (IF_TINY if tiny else 1) * (IF_WIDE[look.kind] if wide else 1)
-        return IMPORTANCE[table][look.kind] * told * by_shape
+        by_table = IMPORTANCE[TABLES.get(look.source, "real")]
+        return by_table[look.kind] * IF_TOLD[look.told][look.kind]
 
-    trends = [(name in INCRIMINATING) - (name in EXONERATING) for name in MEASURES]
+    trends = [(name in INCRIMINATING) - (name in EXONERATING) for name in names]
     return fit(looks, np.array([importance(look) for look in looks]), start, np.array(trends))
 
 
-def validate(looks: list[Look], rule: Rule) -> np.ndarray:
+def validate(looks: list[Look], rule: Rule, names: list[str]) -> np.ndarray:
     """Prints how each source fares under a rule that never saw it, and gives the calibration."""
-    names = sorted({look.source for look in looks})
+    sources = sorted({look.source for look in looks})
     seen, unseen = [], []
     for fold in range(FOLDS):
-        left_out = set(names[fold::FOLDS])
+        left_out = set(sources[fold::FOLDS])
         tests = [look for look in looks if look.source in left_out]
-        blind = fitted([look for look in looks if look.source not in left_out], first_rule())
+        others = [look for look in looks if look.source not in left_out]
         seen.append(choices(rule, tests))
-        unseen.append(choices(blind, tests))
+        unseen.append(choices(fitted(others, first_rule(names), names), tests))
     odds, bad, regrets = np.hstack(unseen)
     timid = np.mean([max(look.gains.max(), 0) for look in looks])
     print(f"regret per look: {np.hstack(seen)[2].mean():.3f} on the sources that were fitted,")
@@ -154,16 +135,16 @@ def validate(looks: list[Look], rule: Rule) -> np.ndarray:
     return line
 
 
-def source_code(rule: Rule, calibration: np.ndarray) -> str:
+def source_code(rule: Rule, calibration: np.ndarray, names: list[str]) -> str:
     def numbers(values: np.ndarray) -> str:
         return ", ".join(f"{value:6.2f}" for value in values)
 
     *slopes, constants = rule.weights.T
-    keys = [f'"{name}",' for name in MEASURES]
+    keys = [f'"{name}",' for name in names]
     rows = [f"    ({key:21}[{numbers(row)}])," for key, row in zip(keys, slopes, strict=True)]
     lines = [
         "//! The fitted rule: a column for each sign, then for each excuse.",
-        "//! `accuracy/refit.py` writes this file.",
+        "//! `make refit` writes this file.",
         "#![allow(clippy::approx_constant)]",
         "",
         f"pub const SIGNS: usize = {rule.signs};",
@@ -181,20 +162,16 @@ def source_code(rule: Rule, calibration: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tables", type=Path, nargs="*", default=[], help=lessons.load.__doc__)
-    parser.add_argument("--cases", type=int, default=80_000)
-    parser.add_argument("--fresh", action="store_true", help="do not start from the stored rule")
+    parser.add_argument("--cases", type=int, default=60_000)
     parser.add_argument("--output", type=Path, default=FITTED)
-    options = parser.parse_args()
+    options, names = parser.parse_args(), core().MEASURES
 
-    sources, looks, done = list(lessons.load(options.tables)), [], 0
-    rule = first_rule() if options.fresh else stored_rule()
+    rule, looks, done = first_rule(names), [], 0
     for share in ROUNDS:
-        seeds = range(done, done := done + round(share * options.cases))
-        looks += gather(rule, sources, seeds)
-        rule = fitted(looks, rule)
+        looks += gather(rule, range(done, done := done + round(share * options.cases)))
+        rule = fitted(looks, first_rule(names), names)
         print(f"{done} cases, {len(looks)} looks", flush=True)
-    options.output.write_text(source_code(rule, validate(looks, rule)))
+    options.output.write_text(source_code(rule, validate(looks, rule, names), names))
 
 
 if __name__ == "__main__":

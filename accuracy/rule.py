@@ -9,12 +9,12 @@ from scipy.special import expit
 from accuracy.lessons import Look
 
 #: The penalty on squared weights, with measures in standard deviations.
-RIDGE = 6e-5
+RIDGE = 2e-4
 #: The part of the loss that asks for the right sign on every group, not only the right choice.
 #: More teaches the quirks of the tables at hand, and does worse on others.
-EVERY_GROUP = 0.01
+EVERY_GROUP = 0.04
 #: Adam's passes over the looks, the looks in a batch, and its first step.
-EPOCHS, BATCH, RATE = 25, 400, 0.03
+EPOCHS, BATCH, RATE = 40, 400, 0.04
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def _r_tables() -> Iterator[Table]:
 
 
 def _measurements(frame: pd.DataFrame) -> pd.DataFrame:
-    """The complete rows of the numeric columns that are nearly complete, and are not row numbers."""
+    """The complete rows of the numeric columns that are nearly complete, and no row numbers."""
     numbers = frame.select_dtypes("number").iloc[:, :MOST_COLUMNS].astype(float)
     numbers = numbers.where(numbers.abs() < 1e30)
     numbers = numbers.loc[:, numbers.notna().mean() > 0.9].dropna()

@@ -8,13 +8,15 @@ from robustcore._input.arrays import finite_array
 from robustcore.contamination._scene import Corruption, Scene
 
 
-def gross_errors(X: ArrayLike, eps: float, *, seed: int = 0) -> Corruption:
+def gross_errors(X: ArrayLike, eps: float, *, far: float = 1e6, seed: int = 0) -> Corruption:
     """Rows that lie from 3 to a million times too far out, all on one side.
 
     Parameters
     ----------
     X, eps, seed
         As for `group`.
+    far : float
+        The largest factor, in place of a million.
 
     Returns
     -------
@@ -28,8 +30,8 @@ def gross_errors(X: ArrayLike, eps: float, *, seed: int = 0) -> Corruption:
     >>> int(outliers.sum()), bool(corrupted.mean() > 1000)
     (100, True)
     """
-    scene = Scene(X, eps, seed)
-    factors = 10 ** scene.rng.uniform(0.5, 6, (scene.m, 1))
+    far, scene = number(far, "far", 4), Scene(X, eps, seed)
+    factors = 10 ** scene.rng.uniform(0.5, np.log10(far), (scene.m, 1))
     return scene.place((scene.noise + 3 * scene.typical_spread) * factors)
 
 
