@@ -13,6 +13,7 @@ LIGHT_EXTRAS := cli,dask,plot,sklearn,sos
 EXTENSION := python/robustcore/_robustcore.abi3.so
 # Folders are listed too, since deleting a file changes only its folder.
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find src)
+ESTIMATOR_TESTS := $(addprefix tests/test_,auto.py cells.py evidence.py invariants.py plain_cases.py promises.py)
 MANYLINUX := $(if $(filter Linux,$(shell uname)),--zig --compatibility manylinux2014)
 
 # PyO3 targets the stable ABI, so it needs no interpreter, and is compiled once for build and tests.
@@ -22,12 +23,12 @@ MATURIN := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH" maturin
 unexport CONDA_PREFIX
 export FLWR_TELEMETRY_ENABLED := 0
 
-.PHONY: help build demo test accuracy test-heavy test-all test-lowest lint format bench wheel clean
+.PHONY: help build demo test accuracy refit test-older-cpu test-heavy test-all test-lowest lint format bench wheel clean
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-15s %s\n", $$1, $$2 }' Makefile
 
 build: $(EXTENSION) ## compile the extension and install the package in .venv
 
@@ -40,6 +41,16 @@ test: build .venv/.dev ## Rust tests, Python tests and doctests, without PyTorch
 
 accuracy: build ## the estimator's error on seeded cases, beside the stored baseline
 	$(BIN)/python -m accuracy.check $(ARGS)
+
+refit: build .venv/.refit ## fit the estimator's rule from nothing, and build with it
+	$(STABLE_ABI) cargo build --release --locked --features training
+	ROBUSTCORE_TRAINING_CORE="$$(ls target/release/lib_robustcore.so target/release/lib_robustcore.dylib 2>/dev/null)" \
+		$(BIN)/python -m accuracy.refit $(ARGS)
+	$(MAKE) build
+
+test-older-cpu: build .venv/.dev ## the estimator's tests, as on a processor without AVX-512
+	OPENBLAS_CORETYPE=Haswell ROBUSTCORE_SIMD=avx2 \
+		$(BIN)/python -m pytest $(ESTIMATOR_TESTS) $(ARGS)
 
 test-heavy: build ## only the tests and doctests that need PyTorch or Flower
 	test -x "$(HEAVY_VENV)/bin/pip" || $(PYTHON) -m venv --clear "$(HEAVY_VENV)"
@@ -62,7 +73,7 @@ lint: build .venv/.dev ## ruff, rustfmt, clippy, mypy and stubtest
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	cargo fmt --check
-	$(STABLE_ABI) cargo clippy --release --all-targets --locked --quiet -- -D warnings
+	$(STABLE_ABI) cargo clippy --release --all-targets --all-features --locked --quiet -- -D warnings
 	$(BIN)/mypy
 	$(BIN)/stubtest --mypy-config-file pyproject.toml robustcore._robustcore
 
@@ -98,11 +109,16 @@ $(EXTENSION): $(RUST_SOURCES) .venv/.build
 
 .venv/.demo: .venv/.build
 	$(BIN)/python $(PIP) --only-deps ".[sklearn]"
+	$(BIN)/python $(PIP) statsmodels
 	touch $@
 
 .venv/.dev: .venv/.build
 	$(BIN)/python $(PIP) --group dev
 	$(BIN)/python $(PIP) --only-deps ".[$(LIGHT_EXTRAS)]"
+	touch $@
+
+.venv/.refit: .venv/.build
+	$(BIN)/python $(PIP) --group refit
 	touch $@
 
 .venv/.release: .venv/.build

@@ -1,7 +1,8 @@
 """Corrupt real data, and print each estimator's error and time.
 
 The rows are scikit-learn's 1,797 handwritten digits (from the UCI repository, by E. Alpaydin and
-C. Kaynak), with 64 pixels each.
+C. Kaynak), with 64 pixels each. Then comes a skewed money column with one typo: Y. Grunfeld's
+investments of 11 firms, as statsmodels holds them.
 
     python examples/demo.py
 """
@@ -11,6 +12,7 @@ from functools import partial
 
 import numpy as np
 from sklearn.datasets import load_digits
+from statsmodels.datasets import grunfeld
 
 import robustcore
 from robustcore import contamination
@@ -54,6 +56,12 @@ def main() -> None:
         f"It flagged {fit.outliers[hostile].sum()} of the {hostile.sum()} hostile rows, "
         f"and {fit.outliers[~hostile].sum()} of the {(~hostile).sum():,} others."
     )
+
+    invest = grunfeld.load().data["invest"].to_numpy()
+    typo = np.r_[100 * invest[0], invest[1:]]
+    print(f"\nFirms invested {invest.mean():.1f} million a year. With one decimal point missed:")
+    for name in ("X.mean(axis=0)", "np.median", "robust_mean"):
+        print(f"{name:16} {ESTIMATORS[name](typo):6.1f}")
 
 
 if __name__ == "__main__":

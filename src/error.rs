@@ -7,6 +7,11 @@ pub enum Error {
     /// The message names the argument and the cause.
     #[error("{0}")]
     Invalid(String),
+    #[error(
+        "X has absurd cells in {rows} rows and {columns} columns, so no majority of its rows is \
+         whole; they can be left out one by one only from a dense array in memory, so pass one"
+    )]
+    Scattered { rows: usize, columns: usize },
     #[error("numerical failure: {0}")]
     Numerical(String),
     /// Any failed allocation ends here (see `memory`), provided that those between two calls of

@@ -1,7 +1,5 @@
 """The default estimator, against the mean of the rows that no attack touched."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -36,8 +34,7 @@ def top_deviation(rows):
 @pytest.mark.parametrize("shape", [(3000, 60), (80, 600)])
 def test_every_attack_costs_about_a_standard_error_at_most(attack, shape):
     X, bad = contamination.ATTACKS[attack](noise(*shape) + 1, 0.2)
-    # A ramp's nearest rows lie among the clean ones.
-    assert in_standard_errors(robust_mean(X), X[~bad]) < (2 if attack == "ramp" else 1.3)
+    assert in_standard_errors(robust_mean(X), X[~bad]) < 1.3
 
 
 def test_error_grows_with_the_dimension_for_the_median_only():
@@ -99,7 +96,7 @@ def test_rows_that_lack_the_correlations_are_found(n):
 
 def test_outliers_beyond_a_natural_second_mode_are_found():
     X = datasets.load_breast_cancer().data
-    X, bad = contamination.group(X, 0.05, direction="widest", distance=8)
+    X, bad = contamination.group(X, 0.05, direction="widest", distance=6)
     assert in_standard_errors(robust_mean(X), X[~bad]) < 1
 
 
@@ -161,7 +158,7 @@ def test_small_correlated_tables_are_level_with_the_minimum_covariance_determina
     for seed in range(8):
         Z, directions = noise(50, 4, seed), noise(10, 4, seed + 100)
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        Z[:10] += 25 * (directions[0] if kind == "cluster" else directions)
+        Z[:10] += 12 * (directions[0] if kind == "cluster" else directions)
         mixing = np.linalg.cholesky(0.1 * np.eye(4) + 0.9).T * [1e-2, 1, 30, 1e3]
         fit = fit_mean(Z @ mixing)
         assert fit.outliers[:10].all() and fit.outliers[10:].sum() <= 2
@@ -211,18 +208,29 @@ def test_identical_rows_and_tiny_tables():
 
 
 @pytest.mark.parametrize("eps", [0.0, 0.01, 0.05])
-@pytest.mark.parametrize("distance", [30, 1e9])
-def test_told_eps_it_removes_at_most_three_and_a_half_times_that(eps, distance):
-    X, _ = contamination.group(noise(1000, 20), 0.3, distance=distance)
+def test_told_eps_it_removes_at_most_three_and_a_half_times_that_or_warns(eps):
+    X, _ = contamination.group(noise(1000, 20), 0.3, distance=4)
+    assert fit_mean(X).removed_fraction > 0.25
     assert fit_mean(X, eps=eps).removed_fraction <= 3.5 * eps + 1e-9
 
 
-@pytest.mark.parametrize(("eps", "most"), [(0.2, 0.3), (0.4, 0.6)])
-def test_told_eps_it_takes_a_group_that_it_would_else_keep(eps, most):
+@pytest.mark.parametrize("eps", [0.2, 0.4])
+def test_told_eps_it_takes_a_group_that_it_would_else_keep(eps):
+    errors = np.zeros(2)
+    for seed in range(8):
+        clean = noise(1500, 60, seed) / np.sqrt(np.arange(1, 61))
+        X, bad = contamination.group(clean, 0.2, direction="widest", distance=3, seed=seed)
+        errors += [in_standard_errors(robust_mean(X, eps=e), X[~bad]) for e in (eps, None)]
+        assert in_standard_errors(robust_mean(clean, eps=eps), clean) < 0.6
+    assert errors[0] < 0.3 * errors[1]
+
+
+@pytest.mark.parametrize("eps", [None, 0.2, 0.4])
+def test_shifted_digits_go_on_every_seed(eps):
     clean = datasets.load_digits().data
-    X, bad = contamination.group(clean, 0.2, direction="widest", distance=3)
-    told, untold = (in_standard_errors(robust_mean(X, eps=e), X[~bad]) for e in (eps, None))
-    assert told < most * untold
+    for seed in range(8):
+        X, bad = contamination.group(clean, 0.2, direction="widest", distance=3, seed=seed)
+        assert in_standard_errors(robust_mean(X, eps=eps, seed=seed), X[~bad]) < 0.5
     assert in_standard_errors(robust_mean(clean, eps=eps), clean) < 0.6
 
 
@@ -238,19 +246,15 @@ def test_a_generous_eps_costs_nothing_and_sigma_tightens_the_net():
 def test_the_net_catches_what_no_group_explains():
     rng = np.random.default_rng(0)
     X = np.exp(noise(3000, 1))
-    X[:600, 0] += 10 ** rng.uniform(0, 2.5, 600)
+    X[:600, 0] += 10 ** rng.uniform(0, 2.5, 600) * 10
     fit = fit_mean(X)
+    assert fit.steps[-1].reason == "spectral"
     assert abs(fit.mean[0] - X[600:].mean()) < X[600:].std()
     assert np.linalg.norm(fit.mean - X[600:].mean()) <= fit.error_bound(0.2, X[600:].std())
 
 
-@pytest.mark.parametrize(
-    ("attack", "d"),
-    [
-        *product(["fan", "duplicates", "nested_scales"], [24, 256]),
-        *product(["overlapping_group"], [24, 64]),
-    ],
-)
+@pytest.mark.parametrize("d", [24, 256])
+@pytest.mark.parametrize("attack", ["fan", "overlapping_group", "duplicates", "nested_scales"])
 def test_a_long_sorted_table_is_handled_through_its_sample(d, attack):
     X, bad = contamination.ATTACKS[attack](noise(40_000, d).astype(np.float32), 0.2)
     X, bad = X[np.argsort(bad)], np.sort(bad)

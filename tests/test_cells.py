@@ -152,6 +152,9 @@ def test_weights_decide_what_is_wild_and_a_reference_may_have_holes(clean):
     weights = np.random.default_rng(3).uniform(1, 3, 1000)
     junk = np.vstack([X, np.full((3000, 40), 1e9)])
     found = robust_mean(
-        junk, cells=True, sample_weight=np.r_[weights, [0] * 3000], reference=X[:30]
+        junk,
+        cells=True,
+        sample_weight=np.r_[weights, [0] * 3000],
+        reference=np.where(bad, np.nan, X)[:30],
     )
     assert_allclose(found, np.average(clean, axis=0, weights=weights[:, None] * ~bad))

@@ -85,7 +85,7 @@ def seen_by_core(monkeypatch):
     calls, fit = [], _robustcore.fit_mean
 
     def spy(*arguments):
-        calls.append((arguments[0], arguments[9]))
+        calls.append((arguments[0], arguments[10]))
         return fit(*arguments)
 
     monkeypatch.setattr(_robustcore, "fit_mean", spy)

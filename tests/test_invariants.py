@@ -68,7 +68,7 @@ def test_a_gross_minority_goes(seed, kind, shape, share, size):
 @seeded
 @given(
     seed=seeds,
-    kind=bodies.filter("zero-inflated".__ne__),
+    kind=bodies,
     share=st.sampled_from([0.25, 0.43]),
     most=st.sampled_from([12, 30]),
 )
@@ -84,7 +84,7 @@ def test_gross_rows_of_every_size_go(seed, kind, share, most):
 def test_nearly_half_of_the_rows_in_another_unit_go(seed):
     X = np.random.default_rng(seed).standard_normal((20_000, 3))
     X[:9800] *= 1e4
-    assert np.linalg.norm(robust_mean(X)) < 0.15 < 10 < np.linalg.norm(X.mean(axis=0))
+    assert in_standard_errors(robust_mean(X), X[9800:]) < 1
 
 
 @seeded
@@ -127,10 +127,11 @@ def test_a_stuck_sensor_and_one_sided_noise_go(seed, kind, d, share):
 
 @seeded
 @given(seed=seeds, distance=st.sampled_from([100, 1e3, 1e6]), eps=st.sampled_from([0, 0.01, 0.05]))
-def test_it_does_not_claim_to_have_converged_when_eps_is_too_small(seed, distance, eps):
+def test_too_small_an_eps_gives_the_answer_of_none(seed, distance, eps):
     X = np.random.default_rng(seed).standard_normal((2000, 20))
     X[:400] += distance
-    assert not fit_mean(X, eps=eps).converged
+    with pytest.warns(RuntimeWarning, match="too small"):
+        assert np.allclose(fit_mean(X, eps=eps).mean, X[400:].mean(axis=0))
     assert fit_mean(X).converged and fit_mean(X, eps=0.2).converged
 
 

@@ -4,37 +4,29 @@ from typing import Any, TypeAlias
 import numpy as np
 
 __all__ = [
-    "MEASURES",
     "__version__",
     "chunk_accumulate",
     "chunk_gram",
+    "chunk_powers",
     "chunk_project",
     "chunk_scatter",
+    "chunk_strays",
     "chunk_survey",
     "covariance",
     "exact_depths",
     "fit_mean",
     "instruction_set",
-    "judged_mean",
     "least_mean_cost",
     "refine_directions",
     "shallowest_direction",
     "top_eigenpairs",
+    "usable_cores",
 ]
 
 _Pair: TypeAlias = tuple[np.ndarray, np.ndarray]
 
 __version__: str
 
-MEASURES: list[str]
-
-def judged_mean(
-    rows: Any,
-    eps: float | None,
-    reference: np.ndarray | None,
-    odds: Callable[[np.ndarray], np.ndarray],
-    observe: Callable[..., object] | None,
-) -> np.ndarray: ...
 def fit_mean(
     rows: object,
     method: str,
@@ -42,6 +34,7 @@ def fit_mean(
     sigma: float | None,
     seed: int,
     certify: bool,
+    weigh_rows: bool,
     omit: bool,
     cells: bool,
     weights: np.ndarray | None,
@@ -51,6 +44,9 @@ def fit_mean(
     progress: Callable[[int], None] | None,
 ) -> tuple[int, dict[str, Any] | None]: ...
 def chunk_survey(chunk: np.ndarray, first_row: int, n_threads: int) -> tuple[np.ndarray, int]: ...
+def chunk_strays(
+    chunk: np.ndarray, limits: list[_Pair], first_row: int, n_threads: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 def chunk_project(
     chunk: np.ndarray, frame: _Pair, directions: np.ndarray, n_threads: int
 ) -> tuple[np.ndarray, np.ndarray]: ...
@@ -59,6 +55,9 @@ def chunk_accumulate(
     frame: _Pair,
     coefficients: np.ndarray,
     n_threads: int,
+) -> np.ndarray: ...
+def chunk_powers(
+    chunk: np.ndarray, frame: _Pair, weights: np.ndarray, n_threads: int
 ) -> np.ndarray: ...
 def chunk_scatter(
     chunk: np.ndarray,
@@ -79,6 +78,7 @@ def top_eigenpairs(
     n_threads: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]: ...
 def least_mean_cost(costs: np.ndarray, progress: Callable[[int], object]) -> float: ...
+def usable_cores() -> int: ...
 def instruction_set() -> str: ...
 def exact_depths(points: _Pair, rows: _Pair, n_threads: int) -> np.ndarray: ...
 def shallowest_direction(point: _Pair, rows: _Pair) -> tuple[int, list[float]]: ...

@@ -9,22 +9,36 @@ use super::sample;
 use super::spectrum::centred;
 use crate::error::Result;
 use crate::exec::Exec;
-use crate::linalg::dense::symmetric_eigen;
+use crate::linalg::dense::largest_eigenvalue;
 use crate::rows::{Moments, Rows};
 
 /// Up to this many columns the eigenvalue comes from the whole matrix, with no Lanczos error.
 const EXACT_COLUMNS: usize = 512;
-/// Lanczos runs until the chance that it falls short by more than this share
-const SHORTFALL: f64 = 0.025;
-/// is below this, for every one of so many independent starts at once.
+/// Lanczos runs until the chance that it falls short by more than a `Shortfall` is below this, for
+/// every one of so many independent starts at once.
 const RISK: f64 = 1e-9;
 const STARTS: usize = 8;
-/// What the seeded starts find is raised as if they had fallen short by this share.
-const SEEDED_SHORTFALL: f64 = 0.03;
+/// Beyond this many cells passes count for more than a close bound.
+const MANY_CELLS: usize = 1 << 24;
+const CLOSE: Shortfall = Shortfall {
+    proved: 0.025,
+    seeded: 0.03,
+};
+const QUICK: Shortfall = Shortfall {
+    proved: 0.19,
+    seeded: 0.23,
+};
 /// The allowance for sums in single precision, as a share of the mean squared norm in the frame.
 const ROUNDING: f64 = 1e-6;
 /// A Lanczos vector that shrinks by this factor is rounding: the Krylov space is exhausted.
 const EXHAUSTED: f64 = 1e-10;
+
+/// Shares of the top eigenvalue. What the seeded starts find is raised by a little more than what
+/// the others do, so that it is the result.
+struct Shortfall {
+    proved: f64,
+    seeded: f64,
+}
 
 /// In the data's units, allowances included. Infinite if a row with weight overflows the frame.
 pub fn top_eigenvalue(
@@ -38,7 +52,7 @@ pub fn top_eigenvalue(
         let mass: f64 = weights.iter().sum();
         let moments = rows.scatter(exec, &located.frame, weights)?;
         match rounding(&moments, mass) {
-            Some(slack) => slack + symmetric_eigen(centred(moments, mass, None).2.view())?.0[0],
+            Some(slack) => slack + largest_eigenvalue(centred(moments, mass, None).2.view())?,
             None => f64::INFINITY,
         }
     } else {
@@ -57,9 +71,9 @@ fn rounding(moments: &Moments, mass: f64) -> Option<f64> {
 
 /// From a uniformly random start, `q` steps fall short by a share `s` with a chance of at most
 /// `1.648 sqrt(d) exp(-sqrt(s) (2q - 1))`, whatever the spectrum (Kuczynski and Wozniakowski 1992).
-fn steps_needed(d: usize) -> usize {
+fn steps_needed(d: usize, shortfall: f64) -> usize {
     let exponent = (1.648 * (d as f64).sqrt()).ln() - RISK.ln() / STARTS as f64;
-    ((exponent / SHORTFALL.sqrt() + 1.0) / 2.0).ceil() as usize
+    ((exponent / shortfall.sqrt() + 1.0) / 2.0).ceil() as usize
 }
 
 /// Independent three-term recurrences that share their passes. The bound above covers exactly
@@ -76,7 +90,12 @@ fn by_lanczos(
 ) -> Result<f64> {
     let (d, mass) = (rows.shape().1, weights.iter().sum());
     let length = |v: ArrayView1<f64>| v.dot(&v).sqrt();
-    let steps = steps_needed(d);
+    let shortfall = if weights.len() * d > MANY_CELLS {
+        QUICK
+    } else {
+        CLOSE
+    };
+    let steps = steps_needed(d, shortfall.proved);
     let starts =
         [seed, RandomState::new().hash_one(seed)].map(|seed| sample::gaussian(STARTS, d, seed));
     let mut current = concatenate![Axis(0), starts[0], starts[1]];
@@ -116,11 +135,11 @@ fn by_lanczos(
     let mut top: f64 = 0.0;
     for (i, matrix) in tridiagonals.iter().enumerate() {
         let shortfall = if i < STARTS {
-            SEEDED_SHORTFALL
+            shortfall.seeded
         } else {
-            SHORTFALL
+            shortfall.proved
         };
-        top = top.max(symmetric_eigen(matrix.view())?.0[0] / (1.0 - shortfall));
+        top = top.max(largest_eigenvalue(matrix.view())? / (1.0 - shortfall));
     }
     Ok(top + slack)
 }

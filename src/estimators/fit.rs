@@ -2,6 +2,10 @@
 
 use ndarray::{Array1, ArrayView2};
 
+use crate::error::Result;
+use crate::exec::Exec;
+use crate::rows::{Rows, Survey};
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options<'a> {
     /// An upper bound on the corrupted share of all weight, that of non-finite rows included.
@@ -15,6 +19,8 @@ pub struct Options<'a> {
     pub weigh_rows: bool,
     /// Sample weights: finite, not negative, and the largest is 1. `None` if all are equal.
     pub weights: Option<&'a [f64]>,
+    /// Whether the wild cells have been left out one by one already.
+    pub cells_are_fenced: bool,
     /// Trusted rows: finite, at least 5, with the table's columns. They are not averaged in.
     pub reference: Option<ArrayView2<'a, f64>>,
 }
@@ -73,7 +79,7 @@ pub fn carrying_columns(offsets: &Array1<f64>) -> Vec<usize> {
     columns
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Fit {
     /// Under `weights` times the sample weights.
     pub mean: Array1<f64>,
@@ -88,7 +94,22 @@ pub struct Fit {
     pub doubts: Vec<Step>,
     /// The trusted rows do not look like the rows that were kept.
     pub reference_disagrees: bool,
+    /// More rows are plainly wrong than `eps` allows for, so it was ignored.
+    pub eps_is_refuted: bool,
 }
+
+impl Fit {
+    /// With nothing to report.
+    pub fn of(mean: Array1<f64>) -> Self {
+        Self {
+            mean,
+            converged: true,
+            ..Self::default()
+        }
+    }
+}
+
+pub type Estimator = fn(&Exec, &dyn Rows, &Survey, &Options) -> Result<Fit>;
 
 /// The rows that have weight but are not finite.
 pub struct NonFinite {
@@ -100,7 +121,7 @@ pub struct NonFinite {
 impl NonFinite {
     pub fn among(finite: &[bool], weights: Option<&[f64]>) -> Self {
         let Some(weights) = weights else {
-            let rows = finite.iter().filter(|&&finite| !finite).count();
+            let rows = finite.len() - super::prior::count(finite);
             let is_minority = 2 * rows < finite.len();
             return Self { rows, is_minority };
         };

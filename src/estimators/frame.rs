@@ -6,10 +6,10 @@
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 
 use super::sample;
-use super::sorting::{ColumnSorter, LANES, Line};
+use super::sorting::{ColumnSorter, LANES, Line, Tile, line_at};
 use crate::error::{Error, Result};
 use crate::exec::Exec;
-use crate::rows::{Frame, Rows};
+use crate::rows::{Frame, InstructionSet, Rows};
 
 /// A row whose squared norm in the frame is larger could overflow a sum in single precision.
 pub const LARGEST_SQUARED_NORM: f32 = 1e24;
@@ -144,7 +144,7 @@ fn summarise(exec: &Exec, rows: &dyn Rows, sample: &[usize]) -> Result<Summary> 
     let sorter = ColumnSorter::new(sample.len());
     let parts = exec.map(d.div_ceil(width), |block| {
         let cells = rows.gather(exec, sample, block * width..d.min((block + 1) * width))?;
-        Ok::<_, Error>(pulp::Arch::new().dispatch(Block(cells.view(), &sorter)))
+        Ok::<_, Error>(InstructionSet::chosen().with_simd(Block(cells.view(), &sorter)))
     })?;
     let mut whole = Summary {
         centre: Vec::with_capacity(d),
@@ -181,16 +181,11 @@ impl pulp::WithSimd for Block<'_> {
         let (low, high) = plausible_medians(size);
         let (mut play, mut finest) = ([0.0; LANES], [0.0; LANES]);
         let mut centre = Vec::with_capacity(width + LANES);
-        // A line that straddles cache lines would double the cost of every comparison.
-        let mut storage = vec![0.0; (size + 1) * LANES];
-        let skipped = storage.as_ptr().align_offset(size_of::<Line>()).min(LANES);
-        let tile = &mut storage[skipped..].as_chunks_mut().0[..size];
+        let mut storage = Tile::new(size);
+        let tile = storage.lines();
         for first in (0..width).step_by(LANES) {
             for (line, row) in tile.iter_mut().zip(lines.clone()) {
-                *line = match row[first..].first_chunk() {
-                    Some(full) => *full,
-                    None => std::array::from_fn(|lane| *row.get(first + lane).unwrap_or(&0.0)),
-                };
+                *line = line_at(row, first);
             }
             sorter.sort(simd, tile);
             centre.extend(tile[(size - 1) / 2]);

@@ -25,7 +25,11 @@ pub fn fit(
     options: &Options,
     run: &OnRows,
 ) -> Result<Outcome> {
-    let members = members(groups, count)?;
+    let (sorted, ends) = sorted_rows(groups, count)?;
+    let members: Vec<_> = ends
+        .windows(2)
+        .map(|ends| &sorted[ends[0]..ends[1]])
+        .collect();
     let mut tasks = vec![0];
     let mut cells = 0;
     for (group, rows) in members.iter().enumerate() {
@@ -65,7 +69,7 @@ pub fn fit(
         |task, outcomes| match outcomes {
             Ok(outcomes) => {
                 for (group, outcome) in (tasks[task]..).zip(outcomes) {
-                    whole.add(group, &members[group], outcome);
+                    whole.add(group, members[group], outcome);
                 }
             }
             Err(error) => _ = failure.get_or_insert(error),
@@ -83,6 +87,9 @@ pub fn on_copy(
     options: &Options,
 ) -> Result<Outcome> {
     let cells = table.gather(exec, rows, 0..table.shape().1)?;
+    if let Some(outcome) = job.by_shortcut(cells.view(), options) {
+        return Ok(outcome);
+    }
     if table.in_single_precision().is_some() {
         return job.run(exec, &Dense::new(cells.view()), options);
     }
@@ -91,14 +98,21 @@ pub fn on_copy(
     job.run(exec, &Dense::new(single.view()), options)
 }
 
-fn members(groups: &[isize], count: usize) -> Result<Vec<Vec<usize>>> {
-    let mut members = vec![Vec::new(); count];
-    for (row, &group) in groups.iter().enumerate().filter(|&(_, &group)| group >= 0) {
+/// The rows, group after group, and where each group starts and the last one ends.
+fn sorted_rows(groups: &[isize], count: usize) -> Result<(Vec<usize>, Vec<usize>)> {
+    let grouped = || groups.iter().enumerate().filter(|&(_, &group)| group >= 0);
+    let mut starts = vec![0; count + 1];
+    for (_, &group) in grouped() {
         let unknown = || Error::Invalid(format!("by names group {group} of {count}"));
-        let rows = members.get_mut(group as usize).ok_or_else(unknown)?;
-        rows.push(row);
+        *starts.get_mut(group as usize + 1).ok_or_else(unknown)? += 1;
     }
-    Ok(members)
+    (0..count).for_each(|group| starts[group + 1] += starts[group]);
+    let (mut sorted, mut next) = (vec![0; starts[count]], starts.clone());
+    for (row, &group) in grouped() {
+        sorted[next[group as usize]] = row;
+        next[group as usize] += 1;
+    }
+    Ok((sorted, starts))
 }
 
 /// The weights of these rows over the largest of them, or none at all if that is zero.
@@ -128,9 +142,7 @@ impl<'a> Whole<'a> {
             weights: vec![1.0; reported],
             top_eigenvalue: options.certify.then_some(0.0),
             converged: true,
-            steps: Vec::new(),
-            doubts: Vec::new(),
-            reference_disagrees: false,
+            ..Fit::default()
         };
         let with_mean = |w: &'a [f64]| (w, w.iter().sum::<f64>() / n as f64);
         Ok(Self {
@@ -146,8 +158,10 @@ impl<'a> Whole<'a> {
         let ((n, d), whole) = (self.shape, &mut self.fit);
         self.non_finite += outcome.non_finite;
         if let Some(fit) = &outcome.fit {
-            let place = ndarray::s![group * d..(group + 1) * d];
-            whole.mean.slice_mut(place).assign(&fit.mean);
+            (group * d..)
+                .zip(&fit.mean)
+                .for_each(|(j, &x)| whole.mean[j] = x);
+            whole.eps_is_refuted |= fit.eps_is_refuted;
         }
         let Some(top) = &mut whole.top_eigenvalue else {
             return;

@@ -1,22 +1,27 @@
 //! An estimator, with what is to be done about missing and wild cells.
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2, arr1};
 
 use super::cells;
-use super::fit::{Fit, NonFinite, Options};
-use crate::error::Result;
+use super::fit::{Estimator, Fit, NonFinite, Options};
+use crate::error::{Error, Result};
 use crate::exec::Exec;
-use crate::rows::{Rows, Survey};
+use crate::rows::Rows;
 
-pub type Estimator = fn(&Exec, &dyn Rows, &Survey, &Options) -> Result<Fit>;
+/// As long as the fence reads whole.
+const SHORT_COLUMN: usize = 8192;
 
 #[derive(Clone, Copy)]
 pub struct Job {
     pub estimator: Estimator,
+    /// The estimator's answer on a short column, where it has one that needs no pass.
+    pub shortcut: Option<fn(&[f64], &Options) -> Option<f64>>,
     /// Whether NaN and infinity are left out, or else refused.
     pub omit: bool,
     /// Whether single cells are left out, and not only rows.
     pub cells: bool,
+    /// Whether the table may be copied, so that cells that touch most rows can be left out alone.
+    pub may_copy: bool,
 }
 
 #[derive(Default)]
@@ -25,12 +30,30 @@ pub struct Outcome {
     pub non_finite: usize,
     /// `None` if they were refused.
     pub fit: Option<Fit>,
-    /// `d x n`: the cells that were left out. Only with `Job::cells` and `Options::certify`.
+    /// `d x n`: the cells that were left out. Only with `Options::certify`.
     pub cells: Option<Array2<bool>>,
 }
 
 impl Job {
+    pub fn by_shortcut(&self, cells: ArrayView2<f64>, options: &Options) -> Option<Outcome> {
+        let applies = cells.ncols() == 1 && cells.nrows() <= SHORT_COLUMN && !self.cells;
+        let mean = self.shortcut.filter(|_| applies)?(cells.as_slice()?, options)?;
+        Some(Outcome {
+            fit: Some(Fit::of(arr1(&[mean]))),
+            ..Outcome::default()
+        })
+    }
+
     pub fn run(&self, exec: &Exec, rows: &dyn Rows, options: &Options) -> Result<Outcome> {
+        if let (n @ 1..=SHORT_COLUMN, 1) = rows.shape()
+            && self.shortcut.is_some()
+            && let Some(outcome) = self.by_shortcut(
+                rows.gather(exec, &Vec::from_iter(0..n), 0..1)?.view(),
+                options,
+            )
+        {
+            return Ok(outcome);
+        }
         let mut outcome = Outcome::default();
         if !(self.cells && self.omit) {
             let survey = rows.survey(exec)?;
@@ -40,8 +63,13 @@ impl Job {
                 return Ok(outcome);
             }
             if !self.cells {
-                outcome.fit = Some((self.estimator)(exec, rows, &survey, options)?);
-                return Ok(outcome);
+                match (self.estimator)(exec, rows, &survey, options) {
+                    Err(Error::Scattered { .. }) if self.may_copy => outcome.non_finite = 0,
+                    fit => {
+                        outcome.fit = Some(fit?);
+                        return Ok(outcome);
+                    }
+                }
             }
         }
         let (fit, cells) = cells::fit(exec, rows, self.estimator, options)?;

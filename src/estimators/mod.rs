@@ -3,11 +3,13 @@
 pub mod auto;
 pub mod cells;
 pub mod certificate;
+pub mod fence;
 pub mod filter;
 pub mod fit;
 pub mod frame;
 pub mod groups;
 pub mod job;
+pub mod prior;
 pub mod quantile;
 pub mod reduce;
 pub mod sample;
@@ -15,3 +17,4 @@ mod sorting;
 pub mod spectrum;
 #[cfg(test)]
 pub mod testing;
+mod trust;

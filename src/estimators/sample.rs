@@ -9,7 +9,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 /// `count` of the eligible rows, or all of them if there are no more, in ascending order.
 pub fn uniform(eligible: &[bool], count: usize, seed: u64) -> Vec<usize> {
-    let total = eligible.iter().filter(|&&yes| yes).count();
+    let total = super::prior::count(eligible);
     let rows = || (0..eligible.len()).filter(|&i| eligible[i]);
     if total <= count {
         return rows().collect();

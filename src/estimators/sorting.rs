@@ -1,19 +1,56 @@
 //! Sorts many columns at once, one in each SIMD lane.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 pub const LANES: usize = 16;
 /// A network makes `m log^2 m` comparisons, so beyond this many lines a plain sort wins.
 const LONGEST_NETWORK: usize = 4096;
 
+/// Networks for fewer lines than this are built once on each thread.
+const KEPT_NETWORKS: usize = 129;
+
+type Network = Arc<[(u16, u16)]>;
 pub type Line = [f64; LANES];
+
+/// The `LANES` cells from `start` on. Those past the end are zero.
+#[inline(always)]
+pub fn line_at(cells: &[f64], start: usize) -> Line {
+    match cells[start..].first_chunk() {
+        Some(full) => *full,
+        None => std::array::from_fn(|lane| *cells.get(start + lane).unwrap_or(&0.0)),
+    }
+}
+
+/// Room for lines that start on a cache line. One that straddled two would double the cost of
+/// every comparison.
+pub struct Tile(Vec<f64>);
+
+impl Tile {
+    pub fn new(height: usize) -> Self {
+        Self(vec![0.0; (height + 1) * LANES])
+    }
+
+    pub fn lines(&mut self) -> &mut [Line] {
+        let height = self.0.len() / LANES - 1;
+        let skipped = self.0.as_ptr().align_offset(size_of::<Line>()).min(LANES);
+        &mut self.0[skipped..].as_chunks_mut().0[..height]
+    }
+}
 
 /// Sorts the columns of tiles of a fixed height, which hold no NaN.
 pub struct ColumnSorter {
-    network: Option<Vec<(u16, u16)>>,
+    network: Option<Network>,
 }
 
 impl ColumnSorter {
     pub fn new(height: usize) -> Self {
-        let network = (height <= LONGEST_NETWORK).then(|| merge_exchange(height));
+        thread_local!(static KNOWN: RefCell<Vec<Option<Network>>> = RefCell::new(vec![None; KEPT_NETWORKS]));
+        let build = || Network::from(merge_exchange(height));
+        let network = KNOWN.with_borrow_mut(|known| match known.get_mut(height) {
+            Some(network) => Some(network.get_or_insert_with(build).clone()),
+            None => (height <= LONGEST_NETWORK).then(build),
+        });
         Self { network }
     }
 
@@ -22,7 +59,7 @@ impl ColumnSorter {
         let Some(network) = &self.network else {
             return sort_one_by_one(tile);
         };
-        for &(i, j) in network {
+        for &(i, j) in network.iter() {
             let (upper, lower) = tile.split_at_mut(usize::from(j));
             let (low, _) = S::as_mut_simd_f64s(&mut upper[usize::from(i)]);
             let (high, _) = S::as_mut_simd_f64s(&mut lower[0]);

@@ -1,6 +1,7 @@
 //! Small dense problems, on one thread. Every use of faer is here.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::cholesky::llt;
 use faer::linalg::qr::{col_pivoting, no_pivoting};
 use faer::linalg::{evd, householder};
 use faer::traits::ComplexField;
@@ -11,6 +12,9 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, LinalgScalar, s};
 use super::scratch;
 use crate::error::{Error, Result};
 use crate::memory::{self, Reserve};
+
+/// Added to a scaled matrix's diagonal: far above rounding, and too small to cost a digit.
+const SHIFT: f64 = 1.0 / 1024.0;
 
 /// `a b`, in row-major order.
 pub fn matmul<T: ComplexField + LinalgScalar>(a: ArrayView2<T>, b: ArrayView2<T>) -> Array2<T> {
@@ -82,33 +86,72 @@ pub fn orthonormalise_rows(mut block: ArrayViewMut2<f64>) -> Result<Array1<f64>>
 /// Eigenvalues in descending order, and unit eigenvectors as rows. Reads the lower triangle.
 pub fn symmetric_eigen(matrix: ArrayView2<f64>) -> Result<(Array1<f64>, Array2<f64>)> {
     let n = matrix.nrows();
+    // Three matrices here, and about as many in faer's workspace.
+    let _room = Reserve::of::<f64>(8 * n * n)?;
+    let mut vectors = Mat::identity(n, n);
+    let values = eigenvalues(matrix, Some(vectors.as_mut()))?;
+    Ok((
+        values,
+        Array2::from_shape_fn((n, n), |(i, j)| vectors[(j, n - 1 - i)]),
+    ))
+}
+
+/// At a third of the cost.
+pub fn largest_eigenvalue(matrix: ArrayView2<f64>) -> Result<f64> {
+    let _room = Reserve::of::<f64>(4 * matrix.len())?;
+    Ok(eigenvalues(matrix, None)?[0])
+}
+
+/// In descending order. The vectors are columns, in ascending order.
+fn eigenvalues(matrix: ArrayView2<f64>, vectors: Option<MatMut<f64>>) -> Result<Array1<f64>> {
+    let n = matrix.nrows();
     if !matrix.iter().all(|x| x.is_finite()) {
         return Err(Error::Numerical("a matrix is not finite".into()));
     }
     let largest = matrix.fold(0.0, |largest: f64, x| largest.max(x.abs()));
     if largest == 0.0 {
-        return Ok((Array1::zeros(n), Array2::eye(n)));
+        return Ok(Array1::zeros(n));
     }
     scratch::prepare()?;
-    // Three matrices here, and about as many in faer's workspace.
-    let _room = Reserve::of::<f64>(8 * n * n)?;
-    let scaled = Mat::from_fn(n, n, |i, j| matrix[[i, j]] / largest);
-    let (mut values, mut vectors) = (faer::diag::Diag::zeros(n), Mat::zeros(n, n));
-    let (wanted, tuning) = (evd::ComputeEigenvectors::Yes, Default::default());
+    // Many eigenvalues at zero can stall the iteration, whose test of convergence is relative.
+    let scaled = Mat::from_fn(n, n, |i, j| {
+        matrix[[i, j]] / largest + f64::from(i == j) * SHIFT
+    });
+    let wanted = match vectors {
+        Some(_) => evd::ComputeEigenvectors::Yes,
+        None => evd::ComputeEigenvectors::No,
+    };
+    let (mut values, tuning) = (faer::diag::Diag::zeros(n), Default::default());
     let scratch = evd::self_adjoint_evd_scratch::<f64>(n, wanted, Par::Seq, tuning);
     evd::self_adjoint_evd(
         scaled.as_ref(),
         values.as_mut(),
-        Some(vectors.as_mut()),
+        vectors,
         Par::Seq,
         MemStack::new(&mut MemBuffer::new(scratch)),
         tuning,
     )
     .map_err(|_| Error::Numerical("the eigenvalues did not converge".into()))?;
-    Ok((
-        Array1::from_shape_fn(n, |i| values[n - 1 - i] * largest),
-        Array2::from_shape_fn((n, n), |(i, j)| vectors[(j, n - 1 - i)]),
-    ))
+    Ok(Array1::from_shape_fn(n, |i| {
+        (values[n - 1 - i] - SHIFT) * largest
+    }))
+}
+
+/// Whether every eigenvalue of a symmetric matrix is below `bound`, by one Cholesky factorisation.
+pub fn is_below(mut matrix: Array2<f32>, bound: f32) -> Result<bool> {
+    scratch::prepare()?;
+    matrix.mapv_inplace(|x| -x);
+    matrix.diag_mut().mapv_inplace(|x| x + bound);
+    let tuning = Default::default();
+    let room = llt::factor::cholesky_in_place_scratch::<f32>(matrix.nrows(), Par::Seq, tuning);
+    let factored = llt::factor::cholesky_in_place(
+        as_faer_mut(matrix.view_mut().reversed_axes()),
+        Default::default(),
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(room)),
+        tuning,
+    );
+    Ok(factored.is_ok())
 }
 
 /// `n x rank` coordinates whose inner products are `gram`, by pivoted Cholesky factorisation.

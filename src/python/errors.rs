@@ -11,6 +11,7 @@ impl From<Error> for PyErr {
     fn from(error: Error) -> Self {
         match error {
             Error::Invalid(message) => PyValueError::new_err(message),
+            Error::Scattered { .. } => PyValueError::new_err(error.to_string()),
             Error::Numerical(_) => PyFloatingPointError::new_err(error.to_string()),
             Error::Memory(message) => PyMemoryError::new_err(message),
             Error::Cancelled => PyKeyboardInterrupt::new_err(()),

@@ -12,9 +12,9 @@ use super::run_with_progress;
 use super::sparse::Csr;
 use crate::estimators::auto;
 use crate::estimators::filter::{self, Scores};
-use crate::estimators::fit::{Fit, Options, Reason, Step};
+use crate::estimators::fit::{Estimator, Fit, Options, Reason, Step};
 use crate::estimators::groups::{self, OnRows};
-use crate::estimators::job::{Estimator, Job};
+use crate::estimators::job::Job;
 use crate::memory::Reserve;
 use crate::rows::Rows;
 
@@ -36,7 +36,8 @@ fn estimator(method: &str) -> PyResult<Estimator> {
 }
 
 /// The number of non-finite rows that have weight, and the fit's fields unless those rows are
-/// too many, or any at all without `omit`. Without `certify`, there is no account of the rows.
+/// too many, or any at all without `omit`. Without `certify`, there is no account of the rows,
+/// but with `weigh_rows` an ungrouped fit has their weights.
 ///
 /// `rows` is an array, a tuple for `Csr`, or chunks. `groups` is each row's, and their number.
 #[pyfunction]
@@ -48,6 +49,7 @@ fn fit_mean<'py>(
     sigma: Option<f64>,
     seed: u64,
     certify: bool,
+    weigh_rows: bool,
     omit: bool,
     cells: bool,
     weights: Option<PyReadonlyArray1<'py, f64>>,
@@ -59,15 +61,18 @@ fn fit_mean<'py>(
     let py = rows.py();
     let job = Job {
         estimator: estimator(method)?,
+        shortcut: (method == "auto").then_some(auto::mean_of_one_column),
         omit,
         cells,
+        may_copy: rows.is_instance_of::<PyUntypedArray>(),
     };
     let options = Options {
         eps,
         sigma,
         seed,
         certify,
-        weigh_rows: false,
+        weigh_rows,
+        cells_are_fenced: false,
         weights: weights.as_ref().map(|w| w.as_slice()).transpose()?,
         reference: reference.as_ref().map(|rows| rows.as_array()),
     };
@@ -122,18 +127,24 @@ fn fit_mean<'py>(
     let Some(fit) = outcome.fit else {
         return Ok((outcome.non_finite, None));
     };
-    let fields = fields(py, fit, certify)?;
+    let fields = fields(py, fit, certify, certify || weigh_rows)?;
     if let Some(cells) = outcome.cells {
         fields.set_item("cells", cells.reversed_axes().into_pyarray(py))?;
     }
     Ok((outcome.non_finite, Some(fields)))
 }
 
-fn fields(py: Python<'_>, fit: Fit, certify: bool) -> PyResult<Bound<'_, PyDict>> {
+fn fields(py: Python<'_>, fit: Fit, certify: bool, weighed: bool) -> PyResult<Bound<'_, PyDict>> {
     let fields = PyDict::new(py);
     fields.set_item(intern!(py, "mean"), fit.mean.into_pyarray(py))?;
     if fit.reference_disagrees {
         fields.set_item("reference_disagrees", true)?;
+    }
+    if fit.eps_is_refuted {
+        fields.set_item("eps_is_refuted", true)?;
+    }
+    if weighed {
+        fields.set_item("weights", fit.weights.into_pyarray(py))?;
     }
     if certify {
         let positions = |list: Vec<usize>| {
@@ -153,7 +164,6 @@ fn fields(py: Python<'_>, fit: Fit, certify: bool) -> PyResult<Bound<'_, PyDict>
             };
             steps.into_iter().map(tuple).collect()
         };
-        fields.set_item("weights", fit.weights.into_pyarray(py))?;
         fields.set_item("top_eigenvalue", fit.top_eigenvalue)?;
         fields.set_item("converged", fit.converged)?;
         fields.set_item("steps", tuples(fit.steps))?;

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2};
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::call::PyCallArgs;
 use pyo3::prelude::*;
@@ -14,7 +14,7 @@ use super::arrays::{with_chunk, with_rows};
 use super::run;
 use crate::error::Result;
 use crate::exec::Exec;
-use crate::rows::{Frame, Moments, Projection, Rows, Survey};
+use crate::rows::{Breach, Cell, Frame, Limits, Moments, Projection, Rows, Sieve, Strays, Survey};
 
 type Vector<'py, T = f64> = Bound<'py, PyArray1<T>>;
 type Matrix<'py, T = f64> = Bound<'py, PyArray2<T>>;
@@ -23,8 +23,10 @@ type FrameArrays<'py> = (PyReadonlyArray1<'py, f64>, PyReadonlyArray1<'py, f64>)
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(chunk_survey, module)?)?;
+    module.add_function(wrap_pyfunction!(chunk_strays, module)?)?;
     module.add_function(wrap_pyfunction!(chunk_project, module)?)?;
     module.add_function(wrap_pyfunction!(chunk_accumulate, module)?)?;
+    module.add_function(wrap_pyfunction!(chunk_powers, module)?)?;
     module.add_function(wrap_pyfunction!(chunk_scatter, module)?)?;
     module.add_function(wrap_pyfunction!(chunk_gram, module)?)
 }
@@ -87,7 +89,34 @@ impl Rows for Remote {
         self.pass(exec, |py| {
             let (finite, checksum) = self.call(py, "survey", ())?.extract()?;
             let finite = vector(finite)?.to_vec();
-            Ok(Survey { finite, checksum })
+            Ok(Survey {
+                finite,
+                checksum,
+                ranges: None,
+            })
+        })
+    }
+
+    fn strays(&self, exec: &Exec, sieve: Sieve) -> Result<Strays> {
+        self.pass(exec, |py| {
+            let limits = [sieve.fence, sieve.watch]
+                .map(|Limits { low, high }| (low.to_pyarray(py), high.to_pyarray(py)));
+            let (breaches, places, values) = self.call(py, "strays", (limits,))?.extract()?;
+            let (breaches, places) = (matrix::<usize>(breaches)?, matrix::<usize>(places)?);
+            let breach = |line: ArrayView1<usize>| Breach {
+                row: line[0],
+                cells: line[1] as u32,
+                column: line[2] as u32,
+            };
+            let cell = |(place, value): (ArrayView1<usize>, f64)| Cell {
+                row: place[0],
+                column: place[1],
+                value,
+            };
+            Ok(Strays {
+                breaches: breaches.outer_iter().map(breach).collect(),
+                watched: places.outer_iter().zip(vector(values)?).map(cell).collect(),
+            })
         })
     }
 
@@ -179,6 +208,34 @@ fn chunk_survey<'py>(
     Ok((survey.finite.into_pyarray(py), survey.checksum))
 }
 
+/// `limits` are the fence and the watch, each as its lows and highs. Gives the breaches as (row,
+/// cells, column), and the watched cells as (row, column) and their values.
+#[pyfunction]
+fn chunk_strays<'py>(
+    chunk: &Bound<'py, PyAny>,
+    limits: [FrameArrays<'py>; 2],
+    first_row: usize,
+    n_threads: usize,
+) -> PyResult<(Matrix<'py, usize>, Matrix<'py, usize>, Vector<'py>)> {
+    let py = chunk.py();
+    let [fence, watch] = &limits.map(|(low, high)| Limits {
+        low: low.as_array().to_vec(),
+        high: high.as_array().to_vec(),
+    });
+    let Strays { breaches, watched } = with_chunk(chunk, 0, |rows| {
+        run(py, n_threads, |exec| {
+            rows.strays(exec, Sieve { fence, watch })
+        })
+    })?;
+    let breach = |b: &Breach| [first_row + b.row, b.cells as usize, b.column as usize];
+    let place = |cell: &Cell| [first_row + cell.row, cell.column];
+    Ok((
+        Array2::from(breaches.iter().map(breach).collect::<Vec<_>>()).into_pyarray(py),
+        Array2::from(watched.iter().map(place).collect::<Vec<_>>()).into_pyarray(py),
+        PyArray1::from_iter(py, watched.iter().map(|cell| cell.value)),
+    ))
+}
+
 #[pyfunction]
 fn chunk_project<'py>(
     chunk: &Bound<'py, PyAny>,
@@ -194,6 +251,20 @@ fn chunk_project<'py>(
         seen.coordinates.into_pyarray(py),
         seen.squared_norms.into_pyarray(py),
     ))
+}
+
+#[pyfunction]
+fn chunk_powers<'py>(
+    chunk: &Bound<'py, PyAny>,
+    frame: FrameArrays<'py>,
+    weights: PyReadonlyArray1<'py, f64>,
+    n_threads: usize,
+) -> PyResult<Matrix<'py>> {
+    let weights = weights.as_slice()?;
+    let sums = on_chunk(chunk, frame, n_threads, |exec, rows, frame| {
+        rows.powers(exec, frame, weights)
+    })?;
+    Ok(sums.into_pyarray(chunk.py()))
 }
 
 #[pyfunction]

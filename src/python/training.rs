@@ -21,7 +21,12 @@ struct Callbacks {
 }
 
 fn table(measures: &[Measures]) -> Array2<f32> {
-    Array2::from(measures.iter().map(Measures::values).collect::<Vec<_>>())
+    Array2::from(
+        measures
+            .iter()
+            .map(|measures| measures.0)
+            .collect::<Vec<_>>(),
+    )
 }
 
 impl Judge for Callbacks {
@@ -38,32 +43,31 @@ impl Judge for Callbacks {
 
     fn observe(
         &self,
+        rows: &[usize],
         weights: &[f32],
-        measures: &[Measures],
-        losses: &dyn Fn(usize) -> Losses,
+        groups: &[(Measures, Losses)],
     ) -> Result<()> {
-        let Some(observe) = &self.observe else {
+        let Some(observe) = self.observe.as_ref().filter(|_| !groups.is_empty()) else {
             return Ok(());
         };
-        let mut lost = Array2::zeros((measures.len(), weights.len()));
-        for j in 0..measures.len() {
-            losses(j)
-                .into_iter()
-                .for_each(|(i, loss)| lost[[j, i]] = loss);
+        let mut lost = Array2::zeros((groups.len(), rows.len()));
+        for (j, (_, losses)) in groups.iter().enumerate() {
+            losses.iter().for_each(|&(i, loss)| lost[[j, i]] = loss);
         }
+        let measures: Vec<_> = groups.iter().map(|group| group.0).collect();
         Ok(Python::attach(|py| {
-            let measures = table(measures).into_pyarray(py);
-            observe
-                .call1(
-                    py,
-                    (weights.to_pyarray(py), measures, lost.into_pyarray(py)),
-                )
-                .map(drop)
+            let (rows, weights) = (rows.to_pyarray(py), weights[..rows.len()].to_pyarray(py));
+            let (measures, lost) = (table(&measures).into_pyarray(py), lost.into_pyarray(py));
+            observe.call1(py, (rows, weights, measures, lost)).map(drop)
         })?)
+    }
+
+    fn is_observing(&self) -> bool {
+        self.observe.is_some()
     }
 }
 
-/// `odds(measures)` judges the groups, and `observe(weights, measures, losses)` sees each look.
+/// `odds(measures)` judges the groups, and `observe(rows, weights, measures, losses)` sees each look.
 #[pyfunction]
 fn judged_mean<'py>(
     rows: &Bound<'py, PyAny>,
@@ -75,6 +79,7 @@ fn judged_mean<'py>(
     let (py, judge) = (rows.py(), Callbacks { odds, observe });
     let options = Options {
         eps,
+        cells_are_fenced: true,
         reference: reference.as_ref().map(|rows| rows.as_array()),
         ..Options::default()
     };

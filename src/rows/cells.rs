@@ -3,7 +3,7 @@
 use std::any::TypeId;
 use std::ops::Range;
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, Zip};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::Element;
 use super::kernels::{Lookahead, Real, prefetch};
@@ -41,7 +41,7 @@ pub trait Cells: Read<f32> + Read<f64> + Sync {
 }
 
 /// Cells as numbers of type `W`.
-pub trait Read<W> {
+pub trait Read<W>: Sync {
     /// One contiguous run per row of the result: in place if possible, else through `buffer`.
     fn runs<'a>(&'a self, block: &Block, buffer: &'a mut Vec<W>) -> ArrayView2<'a, W>;
 
@@ -87,12 +87,21 @@ impl<T: Element, W: Real> Read<W> for ArrayView2<'_, T> {
     fn gather(&self, rows: &[usize], columns: Range<usize>, mut into: ArrayViewMut2<W>) {
         let table = self.slice_axis(Axis(1), columns.into());
         if self.runs_are_rows() {
-            for (&i, line) in rows.iter().zip(into.rows_mut()) {
-                Zip::from(line)
-                    .and(table.row(i))
-                    .for_each(|to, x| *to = W::from_f64(x.to_f64()));
+            let convert = |(to, x): (&mut W, &T)| *to = W::from_f64(x.to_f64());
+            for (&i, mut line) in rows.iter().zip(into.rows_mut()) {
+                match (line.as_slice_mut(), table.row(i).to_slice()) {
+                    (Some(line), Some(row)) => line.iter_mut().zip(row).for_each(convert),
+                    _ => line.iter_mut().zip(table.row(i)).for_each(convert),
+                }
             }
             return;
+        }
+        if let (1, Some(into)) = (table.ncols(), into.as_slice_mut()) {
+            let column = table.column(0);
+            return into
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(to, &i)| *to = W::from_f64(column[i].to_f64()));
         }
         // A few columns at a time: each is read in order, and writes fill whole cache lines.
         let to_next_strip = table.strides()[1].wrapping_mul(W::PER_LINE as isize);

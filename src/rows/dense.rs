@@ -5,7 +5,8 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, Axis};
 
 use super::passes::{self, Pass};
-use super::{Element, Frame, InstructionSet, Moments, Precision, Projection, Rows, Survey};
+use super::{Element, Frame, InstructionSet, Moments, Precision, Projection, Rows};
+use super::{Sieve, Strays, Survey};
 use crate::error::Result;
 use crate::exec::Exec;
 
@@ -74,6 +75,10 @@ impl<T: Element> Rows for Dense<'_, T> {
         passes::survey(exec, self.set, &self.view, self.first_row)
     }
 
+    fn strays(&self, exec: &Exec, sieve: Sieve) -> Result<Strays> {
+        passes::strays(exec, self.set, &self.view, sieve)
+    }
+
     fn gather(&self, exec: &Exec, rows: &[usize], columns: Range<usize>) -> Result<Array2<f64>> {
         passes::gather(exec, &self.view, rows, columns)
     }
@@ -123,6 +128,14 @@ impl<T: Element> Rows for Dense<'_, T> {
         match T::SINGLE {
             true => self.pass(exec, frame).accumulate::<f32>(coefficients),
             false => self.pass(exec, frame).accumulate::<f64>(coefficients),
+        }
+    }
+
+    fn powers(&self, exec: &Exec, frame: &Frame, weights: &[f64]) -> Result<Array2<f64>> {
+        assert_eq!(weights.len(), self.view.nrows());
+        match T::SINGLE {
+            true => self.pass(exec, frame).powers::<f32>(weights),
+            false => self.pass(exec, frame).powers::<f64>(weights),
         }
     }
 

@@ -8,18 +8,20 @@ pub(crate) mod output;
 mod pack;
 mod passes;
 mod sparse;
+mod strays;
 #[cfg(test)]
 mod tests;
 
 use ndarray::{Array1, Array2, ArrayView2};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::Exec;
 
 pub use dense::Dense;
 pub use element::Element;
 pub use kernels::InstructionSet;
 pub use sparse::Sparse;
+pub use strays::{Breach, Cell, Limits, Sieve, Strays};
 
 /// The coordinates in which a pass sees a row: `z = (x - centre) * gain`, column by column.
 ///
@@ -57,6 +59,8 @@ pub struct Survey {
     /// A wrapping sum of one hash per finite row, of its values and its position. It does not
     /// depend on the memory layout or on how the rows are split into chunks.
     pub checksum: u64,
+    /// Each column's least and greatest cell, NaN aside. Only of a long array.
+    pub ranges: Option<Limits>,
 }
 
 /// Rows seen along a few directions.
@@ -94,6 +98,13 @@ pub trait Rows: Sync {
     }
 
     fn survey(&self, exec: &Exec) -> Result<Survey>;
+
+    fn strays(&self, exec: &Exec, sieve: Sieve) -> Result<Strays>;
+
+    /// A sparse table's transpose, whose rows are far cheaper to read than gathered columns.
+    fn sparse_columns(&self) -> Option<Sparse<'static, f64>> {
+        None
+    }
 
     /// The raw values of the given rows, which are in ascending order, in the given columns.
     fn gather(
@@ -138,6 +149,12 @@ pub trait Rows: Sync {
         frame: &Frame,
         coefficients: ArrayView2<f64>,
     ) -> Result<Array2<f64>>;
+
+    /// `6 x d`: `sum w z^k` for `k` from 1 to 4, and the least and the greatest `z` that has weight.
+    /// Only of rows in an array.
+    fn powers(&self, _: &Exec, _: &Frame, _weights: &[f64]) -> Result<Array2<f64>> {
+        Err(Error::Invalid("sums of powers need an array".into()))
+    }
 
     /// `second` is `k x d`: `sum w (z . direction) z` per direction, with no `d x d` matrix.
     fn scatter_times(

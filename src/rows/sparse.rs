@@ -10,7 +10,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::passes::{Marked, row_hash};
-use super::{Element, Frame, Moments, Projection, Rows, Survey, output};
+use super::{Element, Frame, Moments, Projection, Rows, Sieve, Strays, Survey, output};
 use crate::error::{Error, Result};
 use crate::exec::Exec;
 
@@ -173,7 +173,11 @@ impl<'a, T: Element> Sparse<'a, T> {
             checksum = checksum.wrapping_add(if *finite { row_hash(i, hash) } else { 0 });
         }
         self.count_pass(exec);
-        exec.check().map(|()| Survey { finite, checksum })
+        exec.check().map(|()| Survey {
+            finite,
+            checksum,
+            ranges: None,
+        })
     }
 }
 
@@ -187,6 +191,41 @@ impl<T: Element> Rows for Sparse<'_, T> {
             true => self.survey_as::<f32>(exec),
             false => self.survey_as::<f64>(exec),
         }
+    }
+
+    fn strays(&self, exec: &Exec, sieve: Sieve) -> Result<Strays> {
+        let (n, mut found) = (self.shape().0, sieve.over(0..self.shape().0));
+        let without_zero = (0..self.width).filter(|&j| sieve.watch.exclude(j, 0.0));
+        let without_zero: Vec<_> = without_zero.collect();
+        for i in 0..n {
+            self.stored(i).for_each(|(j, x)| found.note(i, j, x));
+            let stored = &self.columns[self.span(i)];
+            let is_absent = |&&j: &&usize| stored.binary_search(&(j as i32)).is_err();
+            without_zero
+                .iter()
+                .filter(is_absent)
+                .for_each(|&j| found.note(i, j, 0.0));
+        }
+        self.count_pass(exec);
+        exec.check().map(|()| found.finish())
+    }
+
+    fn sparse_columns(&self) -> Option<Sparse<'static, f64>> {
+        let n = i32::try_from(self.shape().0).ok()? as usize;
+        let mut starts = vec![0; self.width + 1];
+        (0..n)
+            .flat_map(|i| self.stored(i))
+            .for_each(|(j, _)| starts[j + 1] += 1);
+        (0..self.width).for_each(|j| starts[j + 1] += starts[j]);
+        let (count, mut next) = (starts[self.width] as usize, starts.clone());
+        let (mut rows, mut values) = (vec![0; count], vec![0.0; count]);
+        for i in 0..n {
+            for (j, x) in self.stored(i) {
+                (rows[next[j] as usize], values[next[j] as usize]) = (i as i32, x);
+                next[j] += 1;
+            }
+        }
+        Sparse::new(starts.into(), rows.into(), values.into(), n).ok()
     }
 
     fn gather(&self, exec: &Exec, rows: &[usize], columns: Range<usize>) -> Result<Array2<f64>> {

@@ -1,6 +1,8 @@
 """How many threads a call may use."""
 
 import os
+import sys
+from functools import cache
 
 from threadpoolctl import LibController, register
 
@@ -10,7 +12,7 @@ from robustcore._common.checks import integer
 # More threads than this never help, and a typing slip should not exhaust the system.
 _MOST_THREADS = 1024
 # Below this many cells threads cannot help, and counting the cores would be a cost of its own.
-_FEW_CELLS = 1 << 10
+_FEW_CELLS = 1 << 12
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -30,7 +32,13 @@ def _default_count() -> int:
     outermost = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if outermost.isdecimal() and int(outermost) > 0:
         return min(int(outermost), _MOST_THREADS)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _usable_cores(frozenset(os.sched_getaffinity(0)) if sys.platform == "linux" else None)
+
+
+@cache
+def _usable_cores(_affinity: frozenset[int] | None) -> int:
+    """A container's quota is read from files, so it is read again only if the affinity changes."""
+    return _robustcore.usable_cores()
 
 
 class _Controller(LibController):

@@ -44,6 +44,11 @@ class Chunks(ABC):
         finite, checksums = zip(*self.each(_survey, self.threads, jobs), strict=True)
         return np.concatenate(finite), sum(checksums) % 2**64
 
+    def strays(self, limits: list[tuple[np.ndarray, np.ndarray]]) -> tuple:
+        jobs = {i: part.start for i, part in enumerate(self.row_parts)}
+        found = self.each(_strays, (limits, self.threads), jobs)
+        return tuple(map(np.concatenate, zip(*found, strict=True)))
+
     def non_finite(self) -> tuple[np.ndarray, np.ndarray]:
         return count_non_finite(self.each(_non_finite, None, self._every_chunk()))
 
@@ -116,6 +121,11 @@ def add(*results: tuple) -> tuple:
 
 def _survey(chunk: np.ndarray, threads: int, first_row: int) -> tuple:
     return _robustcore.chunk_survey(chunk, first_row, threads)
+
+
+def _strays(chunk: np.ndarray, shared: tuple, first_row: int) -> tuple:
+    limits, threads = shared
+    return _robustcore.chunk_strays(chunk, limits, first_row, threads)
 
 
 def _non_finite(chunk: np.ndarray, _: None, __: None) -> tuple:

@@ -191,7 +191,10 @@ def arrange(cells: Any, axis: Axis, name: str = "X") -> Table:
 def as_input(cells: np.ndarray, table: Table, axis: Axis) -> np.ndarray:
     """One value for each cell of ``table.view()``, in the shape of the user's array."""
     axes = row_axes(axis, table.cells.ndim)
-    return np.moveaxis(cells.reshape(table.cells.shape), range(len(axes)), axes)
+    cells = cells.reshape(table.cells.shape)
+    if table.mirrored:
+        cells = cells.transpose(*range(len(axes)), *reversed(range(len(axes), cells.ndim)))
+    return np.moveaxis(cells, range(len(axes)), axes)
 
 
 def tolerated_non_finite(table: Table, nan_policy: str) -> int:

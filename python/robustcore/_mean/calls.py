@@ -42,7 +42,8 @@ def robust_mean(
     axis : int, tuple of int or None
         The axis that runs over rows. All other axes together are a row's columns.
     eps : float in [0, 0.5), optional
-        An upper bound on the corrupted share of the rows.
+        An upper bound on the corrupted share of the rows. If more of them are plainly wrong,
+        ``method="auto"`` warns and ignores it.
     sigma : float, optional
         An upper bound on the clean rows' standard deviation in any direction.
     sample_weight : array_like, optional
@@ -56,6 +57,7 @@ def robust_mean(
         row for each group, in the labels' sorted order.
     cells : bool
         Leave out missing and wild cells one by one, and then bad rows. It copies the table.
+        This also happens unasked if wild cells touch half of the rows.
     keepdims : bool
         Keep `axis` in the result, with length one.
     method : {"auto", "filter", "que"}

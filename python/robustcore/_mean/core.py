@@ -29,6 +29,8 @@ class Options:
     progress: bool = False
     #: Whether to account for each row, as `fit_mean` does.
     certify: bool = False
+    #: Whether to give each row's weight even so, for a table without groups.
+    weigh_rows: bool = False
 
 
 def checked_options(
@@ -76,6 +78,7 @@ def call(
         options.sigma,
         options.seed,
         options.certify,
+        options.weigh_rows,
         options.omit,
         options.cells,
         weights,

@@ -84,10 +84,10 @@ class MeanFit(Frozen):
         ones, and a non-finite row scores infinity. They are worked out when first read.
     top_eigenvalue : float
         An upper bound on the largest eigenvalue of the weighted covariance (divided by the total
-        weight), at most about 3% above it.
+        weight), at most about 3% above it, or 30% on a large table of over 512 columns.
     converged : bool
-        False if the estimator stopped before its own test was met, as when `sigma` or `eps` is
-        too small. `error_bound` holds either way.
+        False if the estimator stopped before its own test was met, as when `sigma` is too small.
+        `error_bound` holds either way.
     steps : tuple of Step
         What was removed and why, in order.
     doubts : tuple of Step

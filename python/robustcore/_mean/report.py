@@ -40,7 +40,7 @@ def report(found: Found, options: Options) -> MeanFit:
         weights,
         options.seed,
         threads_for(table.n * table.d, options.n_threads),
-        holes=options.cells and groups is None,
+        holes=left_out is not None and groups is None,
         mended=_mended_rows(found, left_out),
     )
     scoring.labels = names = None if table.labels is None else tuple(table.labels)

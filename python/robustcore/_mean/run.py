@@ -150,6 +150,8 @@ def _finished(
         warn_non_finite(non_finite, table.n, _ADVICE if many else "")
     if fields.pop("reference_disagrees", False):
         warn("reference disagrees with X as a whole: check that both come from the same source")
+    if fields.pop("eps_is_refuted", False):
+        warn(f"eps={options.eps} is too small, and was ignored: more of X is plainly wrong")
     if options.cells or groups is not None:
         _warn_of_missing_means(fields["mean"], table, groups, options.cells)
     if groups is not None:

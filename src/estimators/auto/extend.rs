@@ -3,10 +3,10 @@
 
 use ndarray::{Array1, Array2, ArrayView1, Axis, aview1, azip};
 
-use super::constants::{GROSS, STRAGGLER_GAP};
+use super::constants::{GROSS, STRAGGLERS};
 use super::lanes::{map, row, update};
-use super::prepare::Sample;
 use super::rule::{Losses, Rule};
+use super::sample::Sample;
 use super::search::{Finding, Verdict};
 use super::task::Task;
 use crate::error::Result;
@@ -29,7 +29,7 @@ pub struct Remainder {
     pub mass: f64,
     /// If they were asked for: the losses to distance alone, and then to each rule.
     pub losses: Vec<Losses>,
-    /// The squared length and the weight of each row that is longer than any in the sample.
+    /// The squared length and the weight of each row that is longer than nearly all in the sample.
     pub stragglers: Vec<(f32, f32)>,
 }
 
@@ -59,6 +59,25 @@ impl<'a> Found<'a> {
             left,
             limit,
         })
+    }
+
+    pub fn unsearched(sample: Sample<'a>, verdict: Verdict) -> Self {
+        Self {
+            sample,
+            verdict,
+            left: Remainder::default(),
+            limit: f32::INFINITY,
+        }
+    }
+
+    /// Whether rows that are plainly apart hold more of the weight than `eps` allows for.
+    pub fn wants_more_than_eps(&self, task: &Task) -> bool {
+        let is_short = self.left.mass < task.least_after_groups();
+        task.eps.is_some() && (self.verdict.is_over_budget || is_short)
+    }
+
+    pub fn disagrees_with_the_reference(&self) -> bool {
+        self.sample.disagrees(self.verdict.view.as_ref())
     }
 
     /// In the data's units. A column in which every kept row equals the centre gets exactly that.
@@ -95,12 +114,20 @@ fn weights_after(task: &Task, losses: &[Losses]) -> Vec<f64> {
 /// at which the tail of all rows has a wide gap, if it has one.
 fn gap_among(sample: &Sample, stragglers: &mut [(f32, f32)]) -> Option<f32> {
     stragglers.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-    let mut last = sample.longest().max(sample.largest_step.powi(2));
+    let trusted = sample.norms[sample.trusted.clone()].iter().copied();
+    let reach = trusted.fold(sample.longest(STRAGGLERS.in_sample), f32::max);
+    let (usual, mut last) = (
+        sample.longest(usize::MAX).sqrt(),
+        reach.sqrt().max(sample.largest_step),
+    );
     for &(norm, _) in &*stragglers {
-        if last > 0.0 && norm > STRAGGLER_GAP.powi(2) * last {
-            return Some(STRAGGLER_GAP * last);
+        let length = norm.sqrt();
+        let is_apart =
+            length - usual > STRAGGLERS.gap * (last - usual) && length > STRAGGLERS.longer * last;
+        if last > 0.0 && is_apart {
+            return Some(last * length);
         }
-        last = last.max(norm);
+        last = last.max(length);
     }
     None
 }
@@ -144,7 +171,7 @@ pub fn apply(
         sample,
         passes: plan(sample, &rules),
         rules,
-        longest: sample.longest(),
+        longest: sample.longest(STRAGGLERS.in_sample),
         limit,
         record,
     };
@@ -171,6 +198,12 @@ impl Remainder {
             mass: aview1(weights).sum(),
             ..Self::default()
         })
+    }
+
+    /// The variance that the stragglers add, if they all lie along one direction.
+    pub fn straggling(&self) -> f64 {
+        let squares = self.stragglers.iter().map(|&(norm, w)| f64::from(norm * w));
+        squares.sum::<f64>() / self.mass
     }
 
     fn absorb(&mut self, later: Self) {

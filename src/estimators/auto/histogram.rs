@@ -1,6 +1,6 @@
 //! The rows on one line: where a group could be cut off, and what lies on each side of a cut.
 
-use super::constants::{FEW_ROWS, VALLEY_WIDTH};
+use super::constants::{FEW_ROWS, FINEST_UNIT, VALLEY_WIDTH};
 use super::lanes::{ln, vectorised};
 
 /// Bins widen with their distance from the median: `2^FINENESS` to each doubling.
@@ -8,8 +8,12 @@ const FINENESS: u32 = 4;
 const BINS_PER_SIDE: usize = 20 << FINENESS;
 /// Up to this many rows, each has a bin of its own.
 const SORTED_ROWS: usize = 128;
-/// The rows that place the bins.
-const PILOT_ROWS: usize = 31;
+/// Below this part of the distance between two sides, a spread is rounding. Precision.
+const ROUNDING: f32 = 1e-6;
+/// A group is never credited with less than this share of the body's variance.
+const LEAST_VARIANCE: f32 = 0.1;
+/// A group of fewer rows is too small to show how densely its own rows lie.
+const FEWEST_FOR_A_BUMP: f32 = 6.0;
 
 #[derive(Clone, Copy)]
 pub struct Bin {
@@ -44,16 +48,16 @@ pub struct Cut {
     /// How empty the line is about the cut: the logarithm of the factor by which the distance
     /// from the body grows while few rows are passed. It is about 0.05 in any natural tail.
     pub valley: f32,
-    /// The group's standard deviation over the body's.
-    pub width: f32,
-    /// How many standard deviations the body reaches away from the group: 2 if it is Gaussian.
-    pub far_side: f32,
-    /// The share of the body's variance that is resolution.
-    pub discreteness: f32,
+    /// The evidence, in nats, that the rows lie more thinly about the cut than both the tail beneath
+    /// it and the group beyond it would have them.
+    pub dip: f32,
+    /// The group's standard deviation over its mean distance from the cut: 1 in an exponential tail.
+    pub taper: f32,
 }
 
 impl Histogram {
-    pub fn new(values: &[f32], weights: &[f32], resolution: f32) -> Self {
+    /// The rows `probes` place the bins.
+    pub fn new(values: &[f32], weights: &[f32], probes: &[usize], resolution: f32) -> Self {
         let weighted = || values.iter().zip(weights).filter(|&(_, &w)| w > 0.0);
         if values.len() <= SORTED_ROWS {
             let mut bins: Vec<_> = weighted()
@@ -72,7 +76,7 @@ impl Histogram {
             });
             return Self::of(bins, resolution);
         }
-        let (centre, unit) = pilot(values, weights);
+        let (centre, unit) = pilot(values, probes);
         let mut places = vec![0u32; values.len()];
         vectorised(
             #[inline(always)]
@@ -165,8 +169,8 @@ impl Histogram {
             let (body, group) = self.sides[i];
             let (share, variance) = (group.weight / all.weight, self.spread(i).powi(2));
             // A few rows are never credited with a spread of their own.
-            let own =
-                (group.variance * group.weight + variance) / (group.weight + 1.0) + 0.1 * variance;
+            let own = (group.variance * group.weight + variance) / (group.weight + 1.0)
+                + LEAST_VARIANCE * variance;
             let fit = share * ln(share * share / own)
                 + (1.0 - share) * ln((1.0 - share).powi(2) / variance);
             let between = share * (1.0 - share) * (group.mean - body.mean).powi(2);
@@ -223,9 +227,8 @@ impl Histogram {
             size: group.weight,
             separation: (group.mean - body.mean) / spread,
             valley: self.valley(i),
-            width: group.variance.sqrt() / spread,
-            far_side: (body.mean - self.quantile(0.023 * body.weight)) / spread,
-            discreteness: (self.resolution / spread).powi(2),
+            dip: self.dip(i),
+            taper: group.variance.sqrt() / (group.mean - self.bins[i - 1].high),
         }
     }
 
@@ -249,24 +252,67 @@ impl Histogram {
     /// The standard deviation below boundary `i`, never quite zero.
     fn spread(&self, i: usize) -> f32 {
         let (body, group) = self.sides[i];
-        let rounding = 1e-6 * (group.mean - body.mean);
+        let rounding = ROUNDING * (group.mean - body.mean);
         (body.variance + self.resolution.powi(2) + rounding * rounding)
             .max(f32::MIN_POSITIVE)
             .sqrt()
     }
 
-    fn valley(&self, i: usize) -> f32 {
-        let (body, group) = self.sides[i];
-        let (margin, origin) = (VALLEY_WIDTH * group.weight, body.mean - self.spread(i));
-        let before = self
-            .quantile_near(i - 1, body.weight - margin)
-            .min(self.bins[i - 1].high)
-            .max(body.mean);
-        let after = self
-            .quantile_near(i, body.weight + margin)
-            .max(self.bins[i].low);
-        ln(((after - origin) / (before - origin).max(f32::MIN_POSITIVE)).clamp(1.0, 1e6))
+    /// The ends of the stretch about boundary `i` that holds `margin` of the weight on each side.
+    fn about(&self, i: usize, margin: f32) -> (f32, f32) {
+        let body = self.sides[i].0;
+        let before = self.quantile_near(i - 1, body.weight - margin);
+        let after = self.quantile_near(i, body.weight + margin);
+        (
+            before.min(self.bins[i - 1].high).max(body.mean),
+            after.max(self.bins[i].low),
+        )
     }
+
+    /// The logarithm of the factor by which the distance from the body below `i` grows on a stretch.
+    fn growth(&self, i: usize, (from, to): (f32, f32)) -> f32 {
+        let origin = self.sides[i].0.mean - self.spread(i);
+        ln(((to - origin) / (from - origin).max(f32::MIN_POSITIVE)).clamp(1.0, ROUNDING.recip()))
+    }
+
+    fn valley(&self, i: usize) -> f32 {
+        self.growth(i, self.about(i, VALLEY_WIDTH * self.sides[i].1.weight))
+    }
+
+    fn dip(&self, i: usize) -> f32 {
+        let (body, group) = self.sides[i];
+        let (size, margin) = (group.weight, (VALLEY_WIDTH * group.weight).max(0.5));
+        let (before, after) = self.about(i, margin);
+        let after = (after - self.resolution).max(before);
+
+        // In a Pareto tail the distance grows by one factor whenever the rows beyond it halve.
+        let beneath = FEW_ROWS.max(2.0 * size).min(body.weight / 2.0);
+        let start = self.quantile(body.weight - margin - beneath) - self.resolution;
+        let halvings = |rows: f32, more: f32| ln((rows + more) / rows.max(0.5));
+        let at_the_cut = self.growth(i, (before, after)) / halvings(size - margin, 2.0 * margin);
+        let in_the_tail = self.growth(i, (start, before)) / halvings(size + margin, beneath);
+        let thinner = sparser((at_the_cut, 2.0 * margin), (in_the_tail, beneath));
+        if size < FEWEST_FOR_A_BUMP {
+            return thinner;
+        }
+        let within = size / 2.0 - margin;
+        let middle = self.quantile(body.weight + size / 2.0).max(after) + self.resolution;
+        let at_the_cut = (after - before) / (2.0 * margin);
+        thinner.min(sparser(
+            (at_the_cut, 2.0 * margin),
+            ((middle - after) / within, within),
+        ))
+    }
+}
+
+/// The log-likelihood ratio for a first mean of exponential spacings being larger than a second,
+/// each with the number of spacings.
+fn sparser((first, count): (f32, f32), (second, others): (f32, f32)) -> f32 {
+    if first <= second {
+        return 0.0;
+    }
+    let ratio = (second / first).max(ROUNDING);
+    (count + others) * ln((count + others * ratio) / (count + others)) - others * ln(ratio)
 }
 
 impl Side {
@@ -285,16 +331,8 @@ impl Side {
 }
 
 /// The median of a few rows, and their median distance from it if they differ.
-fn pilot(values: &[f32], weights: &[f32]) -> (f32, f32) {
-    let stride = values.len() / PILOT_ROWS;
-    let first = |(values, weights): (&[f32], &[f32])| {
-        weights.iter().position(|&w| w > 0.0).map(|i| values[i])
-    };
-    let mut few: Vec<_> = values
-        .chunks(stride)
-        .zip(weights.chunks(stride))
-        .filter_map(first)
-        .collect();
+fn pilot(values: &[f32], probes: &[usize]) -> (f32, f32) {
+    let mut few: Vec<_> = probes.iter().map(|&i| values[i]).collect();
     let median = |few: &mut [f32]| *few.select_nth_unstable_by(few.len() / 2, f32::total_cmp).1;
     let centre = median(&mut few);
     few.retain_mut(|x| {
@@ -303,7 +341,7 @@ fn pilot(values: &[f32], weights: &[f32]) -> (f32, f32) {
     });
     let farthest = || {
         values.iter().fold(f32::MIN_POSITIVE, |most, x| {
-            most.max(1e-4 * (x - centre).abs())
+            most.max(FINEST_UNIT as f32 * (x - centre).abs())
         })
     };
     (

@@ -5,7 +5,7 @@ const LANES: usize = 16;
 /// Runs `body`, which must be `#[inline(always)]`, with the processor's best instructions.
 #[inline(always)]
 pub fn vectorised<T>(body: impl FnOnce() -> T) -> T {
-    pulp::Arch::new().dispatch(body)
+    crate::rows::InstructionSet::chosen().vectorised(body)
 }
 
 /// The sums of `terms(a[i], b[i])`, added in an order that no instruction set changes.

@@ -1,36 +1,39 @@
 //! The default estimator, which needs to be told nothing. `docs/method.md` explains it.
 
-mod columns;
+mod absurd;
 mod constants;
+mod converged;
 mod extend;
 mod fitted;
 mod histogram;
 mod lanes;
 mod measure;
-mod measures;
 mod net;
-mod prepare;
-mod prior;
-mod projection;
 mod propose;
+mod quiet;
 mod report;
 mod rule;
+mod sample;
 mod search;
-mod support;
+mod shield;
+mod spread;
 mod task;
 mod weigh;
-
-use ndarray::ArrayView2;
 
 use super::filter::{self, Scores};
 use super::fit::{Fit, Options};
 use crate::error::Result;
 use crate::exec::Exec;
 use crate::rows::{Rows, Survey};
+use absurd::Absurd;
+use constants::LAST_RESORT;
 use extend::Found;
-pub use measures::Measures;
-use prepare::Sample;
+#[cfg(feature = "training")]
+pub use measure::Measures;
+pub use quiet::mean_of_one_column;
+#[cfg(feature = "training")]
 pub use rule::Losses;
+use sample::Sample;
 use task::Task;
 pub use weigh::Judge;
 
@@ -38,7 +41,7 @@ pub fn fit(exec: &Exec, table: &dyn Rows, survey: &Survey, options: &Options) ->
     fit_with(&weigh::Fitted, exec, table, survey, options)
 }
 
-/// `judge` weighs the groups.
+/// `judge` weighs the groups that neither the fence nor a shield has decided.
 pub fn fit_with(
     judge: &dyn Judge,
     exec: &Exec,
@@ -46,25 +49,43 @@ pub fn fit_with(
     survey: &Survey,
     options: &Options,
 ) -> Result<Fit> {
-    let task = Task::new(exec, table, survey, options)?;
-    let mut found = remove_groups(&task, judge, options.reference)?;
+    // 1. Take off the rows with a cell beyond the fence.
+    let absurd = Absurd::find(exec, table, survey, options)?;
+    let mut task = Task::new(exec, table, survey, &absurd, options)?;
 
-    // Trusted rows that fit no part of the table would speak against every group in it.
-    let reference_disagrees =
-        weigh::reference_disagrees(&found.sample, found.verdict.view.as_ref());
-    if reference_disagrees {
-        found = remove_groups(&task, judge, None)?;
+    if let Some(mean) = quiet::mean(&task)? {
+        return report::of_a_quiet_table(&task, mean);
     }
-    if found.left.mass < task.least_after_groups() {
-        // More rows are gross than `eps` allows for, and only the filter can ration them.
-        let told = Options {
-            eps: options.eps.or(Some(0.5)),
+
+    // 2. and 3. Take off the groups that are likely foreign.
+    let mut found = remove_groups(&task, judge)?;
+    if found.wants_more_than_eps(&task) {
+        let untold = task.without_eps();
+        let more = remove_groups(&untold, judge)?;
+        if more.left.mass < task.least_after_groups() {
+            (task, found) = (untold, more);
+        }
+    }
+    if found.disagrees_with_the_reference() {
+        // Trusted rows that fit no part of the table would speak against every group in it.
+        let untold = Options {
+            reference: None,
             ..*options
         };
-        let fit = filter::fit(exec, table, survey, &told, Scores::QuantumEntropy)?;
+        return Ok(Fit {
+            reference_disagrees: true,
+            ..fit_with(judge, exec, table, survey, &untold)?
+        });
+    }
+    if found.left.mass < task.least_after_groups() {
+        // No majority is within single precision's reach of a centre, so only the filter can choose.
+        let told = Options {
+            eps: Some(LAST_RESORT),
+            ..*options
+        };
         return Ok(Fit {
             converged: false,
-            ..fit
+            ..filter::fit(exec, table, survey, &told, Scores::QuantumEntropy)?
         });
     }
 
@@ -72,25 +93,17 @@ pub fn fit_with(
     let outcome = net::catch(&task, &mut found)?;
 
     // 5. Give an account.
-    Ok(Fit {
-        reference_disagrees,
-        ..report::account(&task, &found, outcome)?
-    })
+    report::account(&task, &found, outcome)
 }
 
-fn remove_groups<'a>(
-    task: &Task<'a>,
-    judge: &dyn Judge,
-    reference: Option<ArrayView2<f64>>,
-) -> Result<Found<'a>> {
-    let mut size = prepare::usual_size(task);
+fn remove_groups<'a>(task: &Task<'a>, judge: &dyn Judge) -> Result<Found<'a>> {
+    let mut size = sample::usual_size(task);
     loop {
-        // 1. Centre a sample of the rows, and give its columns a common unit.
-        let mut sample = Sample::draw(task, reference, size)?;
-        // 2. Propose groups, measure them, weigh them, and take off those that are likely foreign.
+        // 2. On a sample: propose groups, measure them, shield the ordinary and weigh the others.
+        let mut sample = Sample::draw(task, size)?;
         let verdict = search::search(task, &mut sample, judge)?;
         // 3. Take the same groups off all rows. If that takes too much, the sample has misled.
-        let larger = prepare::larger_size(task, size);
+        let larger = sample::larger_size(task, size);
         let found = Found::extend(task, sample, verdict, larger.is_none())?;
         let misled = found.verdict.is_too_close || found.left.mass < task.least_after_groups();
         match larger {

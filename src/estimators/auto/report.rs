@@ -1,66 +1,85 @@
-//! The account of what was removed and what was doubted, and the certificate.
+//! The account of what was removed and what was doubted.
 
 use ndarray::Array1;
 
 use super::constants::GROSS;
+use super::converged::certify;
 use super::extend::{Found, apply};
 use super::net::Outcome;
 use super::rule::Losses;
+use super::sample::{Projection, Sample};
+use super::search::Verdict;
 use super::task::Task;
 use crate::error::Result;
-use crate::estimators::certificate;
 use crate::estimators::fit::{Fit, Reason, Step, carrying_columns};
 use crate::estimators::frame::distance;
-use crate::estimators::reduce::Reduced;
 use crate::estimators::spectrum::weighted_mean;
+use crate::rows::Breach;
 
 /// As many as a user will read.
 const MOST_DOUBTS: usize = 3;
+/// The fence's rows are told column by column, if that makes no more steps than this.
+const MOST_FENCE_STEPS: usize = 8;
+
+/// A step's reason and confidence, and what it takes.
+type Taken<'a> = ((Reason, f32), &'a Losses);
+
+/// The search was skipped, so the sample is drawn only for the sake of the account.
+pub fn of_a_quiet_table(task: &Task, mean: Array1<f64>) -> Result<Fit> {
+    if !task.weigh_rows {
+        return Ok(Fit {
+            eps_is_refuted: task.eps_is_refuted,
+            ..Fit::of(mean)
+        });
+    }
+    let mut sample = Sample::draw(task, task.prior.count)?;
+    sample.refresh();
+    let verdict = Verdict {
+        view: Projection::new(&sample, None)?,
+        ..Verdict::default()
+    };
+    account(task, &Found::unsearched(sample, verdict), Outcome::of(mean))
+}
 
 pub fn account(task: &Task, found: &Found, outcome: Outcome) -> Result<Fit> {
-    let (prior, n) = (&task.prior, task.table.shape().0);
+    let (given, n) = (&task.given, task.table.shape().0);
     let mut fit = Fit {
         mean: outcome.mean,
-        weights: Vec::new(),
-        top_eigenvalue: None,
         converged: outcome.converged,
-        steps: Vec::new(),
-        doubts: Vec::new(),
-        reference_disagrees: false,
+        eps_is_refuted: task.eps_is_refuted,
+        ..Fit::default()
     };
     if !task.weigh_rows {
         return Ok(fit);
     }
 
     let in_rows = |step: Step| Step {
-        weight: step.weight / prior.total * n as f64,
+        weight: step.weight / given.total * n as f64,
         ..step
     };
-    let mut kept: Vec<_> = (0..n).map(|i| f64::from(prior.is_finite(i))).collect();
+    let mut kept: Vec<_> = (0..n).map(|i| f64::from(given.is_finite(i))).collect();
     fit.steps.push(Step {
         reason: Reason::NonFinite,
-        rows: prior.non_finite().collect(),
-        weight: prior.total - prior.usable,
+        rows: given.non_finite().collect(),
+        weight: given.total - given.usable,
         distance: f64::NAN,
         confidence: 1.0,
         columns: Vec::new(),
     });
     fit.steps.retain(|step| !step.rows.is_empty());
-    let groups = found
-        .verdict
-        .removed
+    let (fenced, groups) = (fenced(task), found.verdict.removed.iter());
+    let labels = [(Reason::Far, 1.0)].into_iter();
+    let labels = labels.chain(groups.map(|group| (group.reason, group.confidence)));
+    let fenced = fenced
         .iter()
-        .map(|group| (group.reason, group.confidence));
-    for (label, losses) in [(Reason::Far, 1.0)]
-        .into_iter()
-        .chain(groups)
-        .zip(&found.left.losses)
-    {
+        .map(|(reason, losses)| ((*reason, 1.0), losses));
+    for taken in fenced.chain(labels.zip(&found.left.losses)) {
         if task.certify {
             fit.steps
-                .extend(step(task, found, &fit.mean, label, losses, &kept)?);
+                .extend(step(task, found, &fit.mean, taken, &kept)?);
         }
-        losses
+        taken
+            .1
             .iter()
             .for_each(|&(i, loss)| kept[i] *= 1.0 - f64::from(loss));
     }
@@ -71,30 +90,46 @@ pub fn account(task: &Task, found: &Found, outcome: Outcome) -> Result<Fit> {
         .map(in_rows)
         .collect();
     if let Some(filtered) = &outcome.filtered {
-        prior
+        task.prior
             .rows()
-            .for_each(|i| kept[i] = filtered[i] / prior.weight(i));
+            .for_each(|i| kept[i] = filtered[i] / given.weight(i));
     }
 
     if task.certify {
         let doubted = &found.verdict.doubted[..found.verdict.doubted.len().min(MOST_DOUBTS)];
         if !doubted.is_empty() {
             let losses = apply(task, &found.sample, doubted, GROSS * GROSS, true)?.losses;
-            for (group, losses) in doubted.iter().zip(&losses[1..]) {
-                let label = (group.reason, group.confidence);
+            let labels = doubted.iter().map(|group| (group.reason, group.confidence));
+            for taken in labels.zip(&losses[1..]) {
                 fit.doubts
-                    .extend(step(task, found, &fit.mean, label, losses, &kept)?.map(in_rows));
+                    .extend(step(task, found, &fit.mean, taken, &kept)?.map(in_rows));
             }
         }
-        let weights: Vec<_> = (0..n).map(|i| kept[i] * prior.weight(i)).collect();
-        let (top, gain) = certify(task, found, &weights)?;
-        // The search saw a sample and a subspace, and the certificate has seen everything.
-        fit.converged &=
-            top == 0.0 || !top.is_normal() || top * gain * gain <= 2.0 * outcome.tolerated;
+        let weights: Vec<_> = (0..n).map(|i| kept[i] * given.weight(i)).collect();
+        let (top, is_small) = certify(task, found, &weights)?;
+        fit.converged &= is_small;
         fit.top_eigenvalue = Some(top);
     }
     fit.weights = kept;
     Ok(fit)
+}
+
+/// The rows that are wild in most columns, and then the others by their first wild column.
+fn fenced(task: &Task) -> Vec<(Reason, Losses)> {
+    let d = task.table.shape().1;
+    let column = |breach: &Breach| (2 * breach.cells as usize <= d).then_some(breach.column);
+    let mut rows: Vec<_> = task.fenced.iter().map(|b| (column(b), b.row)).collect();
+    rows.sort_unstable();
+    if rows.chunk_by(|a, b| a.0 == b.0).count() > MOST_FENCE_STEPS {
+        rows.iter_mut()
+            .for_each(|(column, _)| *column = column.and(Some(0)));
+        rows.sort_unstable();
+    }
+    let step = |rows: &[(Option<u32>, usize)]| {
+        let reason = rows[0].0.map_or(Reason::Far, |_| Reason::Separated);
+        (reason, rows.iter().map(|&(_, i)| (i, 1.0)).collect())
+    };
+    rows.chunk_by(|a, b| a.0 == b.0).map(step).collect()
 }
 
 /// `kept` is the share of its weight that each row had before. One pass.
@@ -102,8 +137,7 @@ fn step(
     task: &Task,
     found: &Found,
     estimate: &Array1<f64>,
-    (reason, confidence): (Reason, f32),
-    losses: &Losses,
+    ((reason, confidence), losses): Taken,
     kept: &[f64],
 ) -> Result<Option<Step>> {
     if losses.iter().all(|&(i, _)| kept[i] == 0.0) {
@@ -111,40 +145,19 @@ fn step(
     }
     let (mut lost, frame) = (vec![0.0; kept.len()], &found.sample.frame);
     for &(i, loss) in losses {
-        lost[i] = task.prior.weight(i) * kept[i] * f64::from(loss);
+        lost[i] = task.given.weight(i) * kept[i] * f64::from(loss);
     }
     let mean = weighted_mean(task.exec, task.table, frame, &lost)?;
     let halved = losses
         .iter()
         .filter(|&&(i, loss)| loss >= 0.5 && kept[i] > 0.0);
+    let gains = found.sample.scaled_frame(&found.sample.scale).gain;
     Ok(Some(Step {
         reason,
         rows: halved.map(|&(i, _)| i).collect(),
         weight: lost.iter().sum(),
         distance: distance(mean.view(), estimate.view()),
         confidence: f64::from(confidence),
-        columns: carrying_columns(
-            &((&mean / 2.0 - estimate / 2.0) * found.sample.scaled_frame(&found.sample.scale).gain),
-        ),
+        columns: carrying_columns(&((&mean / 2.0 - estimate / 2.0) * gains)),
     }))
-}
-
-/// A bound on the top eigenvalue in the user's units, and a gain that takes it to the search's or below.
-fn certify(task: &Task, found: &Found, weights: &[f64]) -> Result<(f64, f64)> {
-    let (plain, single) = (found.sample.plain_frame(), task.table.in_single_precision());
-    let (exec, table) = (task.exec, single.as_deref().unwrap_or(task.table));
-    let top = match Reduced::pays(table.shape()) {
-        true => {
-            let reduced = Reduced::new(exec, table, &plain)?;
-            certificate::top_eigenvalue(
-                exec,
-                &reduced.rows(),
-                &reduced.located,
-                weights,
-                task.seed,
-            )?
-        }
-        false => certificate::top_eigenvalue(exec, table, &plain, weights, task.seed)?,
-    };
-    Ok((top, plain.gain))
 }

@@ -1,19 +1,30 @@
-//! Propose, measure and weigh, again and again, until no group is worth removing.
+//! Propose, measure, shield and weigh, again and again, until no group is worth removing.
 
 use ndarray::Array2;
 
-use super::constants::{BEYOND_DOUBT, CLEAR_VALLEY, DOUBTFUL, FEW_ROWS, LEADS, LOOKS};
-use super::measure::{Measured, Terms, compare, measure};
-use super::measures::Measures;
-use super::prepare::Sample;
-use super::projection::Projection;
+use super::constants::{
+    BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS, FEWEST_ROWS,
+    LEADS, LOOKS, REFUTING_VALLEY, RULED, SHARPER, SMALL_GROUP, TAIL,
+};
+use super::measure::{Contrast, Measures, Terms, contrasts};
 use super::propose::{Group, Search, largest};
 use super::rule::{Edge, Losses, Rule};
+use super::sample::{Projection, Sample};
+use super::shield::{Ruling, is_too_close, ruling};
 use super::task::Task;
-use super::weigh::{Judge, confidence, is_too_close};
+use super::weigh::{Judge, confidence};
 use crate::error::Result;
 use crate::estimators::fit::Reason;
 use crate::linalg::dense::matmul;
+
+/// Sums of weights in single precision are compared with this relative allowance.
+const ROUNDING: f32 = 1e-5;
+/// Once `eps` is spent, this share of it is still expected, since it is only a bound on one draw.
+const LEAST_EXPECTED: f32 = 0.1;
+/// Groups that overlap by this share are cuts of one group.
+const ONE_GROUP: f32 = 0.6;
+/// A valley with this share of the deepest one's depth is as good.
+const AS_DEEP: f32 = 0.8;
 
 pub struct Finding {
     pub reason: Reason,
@@ -28,137 +39,243 @@ pub struct Verdict {
     pub removed: Vec<Finding>,
     pub doubted: Vec<Finding>,
     pub is_too_close: bool,
+    /// Whether rows have gone that were far out in many columns.
+    pub has_far_rows: bool,
+    /// Whether a group beyond a wide gap is larger than `eps` allows for.
+    pub is_over_budget: bool,
     /// The rows that are left, unless they are all equal.
     pub view: Option<Projection>,
 }
 
+/// The groups of one look.
+#[derive(Default)]
+struct Look {
+    groups: Vec<Group>,
+    contrasts: Vec<Contrast>,
+    rulings: Vec<Option<Ruling>>,
+    odds: Vec<f32>,
+}
+
 /// Takes groups off `sample`.
 pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Verdict> {
-    let least = (task.least_after_groups() / task.prior.total * (1.0 - 1e-6)) as f32 * sample.total;
-    let (least, eps) = (
-        least.max(0.500_01 * sample.total),
-        task.eps.map(|eps| eps as f32),
-    );
+    let least = (task.least_after_groups() / task.prior.total) as f32 * (1.0 - ROUNDING);
+    let (total, eps) = (sample.total, task.eps.map(|eps| eps as f32));
+    let least = least.max(0.5 + ROUNDING) * total;
     let (mut verdict, mut basis) = (Verdict::default(), None::<Array2<f32>>);
+    let far_rows = task
+        .fenced
+        .iter()
+        .filter(|breach| breach.cells as usize > FEW_CARRIERS);
+    verdict.has_far_rows = far_rows.count() > 1;
     for look in 0..=LOOKS {
         task.exec.check()?;
         sample.refresh();
         verdict.view = Projection::new(sample, basis.as_ref().map(|basis| basis.view()))?;
         let Some(view) = verdict
             .view
-            .as_ref()
-            .filter(|view| look < LOOKS && view.mass > 3.5 && view.mass > least + 1e-3)
+            .take_if(|view| look < LOOKS && view.mass > FEWEST_ROWS)
         else {
             break;
         };
-        let (total, spent) = (sample.total, sample.total - view.mass);
+        let left = |eps: f32| (eps * total - (total - view.mass)).max(LEAST_EXPECTED * eps * total);
         let search = Search {
             sample,
-            view,
+            view: &view,
             room: view.mass - total / 2.0,
-            expected: eps.map(|eps| (eps * total - spent).max(0.1 * eps * total).max(0.5)),
+            after_far_rows: verdict.has_far_rows,
+            expected: eps.map(|eps| left(eps).max(0.5)),
         };
-        let (measured, mut odds) = weighed(&search, judge)?;
-        put_the_clearest_first(&measured, &mut odds);
-        verdict.is_too_close |= measured.iter().any(|m| is_too_close(&m.measures));
-        let finding = |j: usize| Finding::new(&search, &measured[j].group, odds[j]);
-        judge.observe(&sample.weights, &measures(&measured), &|j| {
-            finding(j).losses
-        })?;
-
-        // A group distorts the measures of the others, so only small ones go with the likeliest.
-        let (mut taken, mut mass) = (Vec::<&Group>::new(), view.mass);
-        let removed_before = verdict.removed.len();
-        verdict.doubted.clear();
-        for j in largest(&odds, odds.len()) {
-            let group = &measured[j].group;
-            if taken
-                .iter()
-                .any(|other| 5 * other.shared(group) > group.count())
-                || confidence(odds[j]) < DOUBTFUL
-            {
-                continue;
-            }
-            let goes = odds[j] > 0.0
-                && (mass == view.mass || (odds[j] > BEYOND_DOUBT && 10.0 * group.cut.size < mass));
-            if !goes && mass < view.mass {
-                continue;
-            }
-            let finding = finding(j);
-            let lost: f32 = finding
-                .losses
-                .iter()
-                .map(|&(i, loss)| sample.weights[i] * loss)
-                .sum();
-            if goes && mass - lost > least {
-                mass -= lost;
-                verdict.removed.push(finding);
-            } else {
-                verdict.doubted.push(finding);
-                // There was no room for it, and there may be for a closer cut.
-                if goes {
-                    continue;
-                }
-            }
-            taken.push(group);
-        }
-        if verdict.removed.len() == removed_before {
+        let before = verdict.removed.len();
+        Look::new(&search, judge)?.decide(&search, least, &mut verdict);
+        if verdict.removed.len() == before {
+            verdict.view = Some(view);
             break;
         }
-        for finding in &verdict.removed[removed_before..] {
+        for finding in &verdict.removed[before..] {
             sample.remove(finding.losses.iter().copied());
         }
-        basis = verdict.view.take().map(|view| view.basis);
+        basis = Some(view.basis);
     }
     Ok(verdict)
 }
 
-/// Every group of one look, with its odds. The likeliest are proposed again on a sharper line.
-fn weighed(search: &Search, judge: &dyn Judge) -> Result<(Vec<Measured>, Vec<f32>)> {
-    let terms = Terms::new(search);
-    let mut measured = measure(search, &terms, search.propose()?)?;
-    compare(&mut measured);
-    let odds = judge.odds(&measures(&measured))?;
-    let likeliest = largest(&odds, LEADS).into_iter().filter(|&j| {
-        odds[j] > -2.0 * BEYOND_DOUBT && measured[j].group.cut.valley < 3.0 * CLEAR_VALLEY
-    });
-    let leads: Vec<_> = likeliest.map(|j| measured[j].sharpened(search)).collect();
-    let known: Vec<_> = measured.iter().map(|m| m.group.clone()).collect();
-    let mut groups = search.cut(leads, &[], 0.95);
-    groups.retain(|group| {
-        known
-            .iter()
-            .all(|other| !group.is_like(other, 0.97) || group.promise() > 1.2 * other.promise())
-    });
-    groups.truncate(LEADS);
-    if groups.is_empty() {
-        return Ok((measured, odds));
+impl Look {
+    /// The likeliest groups are proposed again on a sharper line.
+    fn new(search: &Search, judge: &dyn Judge) -> Result<Self> {
+        let (groups, mut look) = (search.propose()?, Self::default());
+        if groups.is_empty() {
+            return Ok(look);
+        }
+        let terms = Terms::new(search);
+        look.add(search, &terms, groups, judge)?;
+        let is_promising = |&j: &usize| {
+            look.odds[j] > SHARPER.least_odds && look.groups[j].cut.valley < SHARPER.widest_valley
+        };
+        let likeliest = largest(&look.odds, LEADS).into_iter().filter(is_promising);
+        let leads = likeliest.map(|j| search.sharpened(&look.groups[j], &look.contrasts[j].offset));
+        let mut groups = search.cut(leads.collect(), SHARPER.same);
+        groups.retain(|group| look.groups.iter().all(|known| group.adds_to(known)));
+        groups.truncate(LEADS);
+        if !groups.is_empty() {
+            look.add(search, &terms, groups, judge)?;
+        }
+        #[cfg(feature = "training")]
+        look.show(search, judge)?;
+        look.put_the_whole_before_its_part();
+        look.put_the_clearest_first();
+        Ok(look)
     }
-    measured.extend(measure(search, &terms, groups)?);
-    compare(&mut measured);
-    let odds = judge.odds(&measures(&measured))?;
-    Ok((measured, odds))
-}
 
-/// Of several cuts that all condemn the likeliest group, one in a deep valley errs least.
-/// The smallest of those goes, since a later look can take more but gives none back.
-fn put_the_clearest_first(measured: &[Measured], odds: &mut [f32]) {
-    let group = |j: usize| &measured[j].group;
-    for likeliest in largest(odds, 1) {
-        let smaller = |&j: &usize| group(j).count() <= group(likeliest).count();
-        let alike = |&j: &usize| odds[j] > BEYOND_DOUBT && group(j).is_like(group(likeliest), 0.6);
-        let clearer = |&a: &usize, &b: &usize| group(a).promise().total_cmp(&group(b).promise());
+    fn add(
+        &mut self,
+        search: &Search,
+        terms: &Terms,
+        groups: Vec<Group>,
+        judge: &dyn Judge,
+    ) -> Result<()> {
+        let contrasts = contrasts(search, terms, &groups)?;
+        self.rulings.extend(
+            contrasts
+                .iter()
+                .map(|c| ruling(search.sample, c, search.after_far_rows)),
+        );
+        self.contrasts.extend(contrasts);
+        self.groups.extend(groups);
+        self.odds = judge.odds(&self.measures())?;
+        let caution = if self.contrasts[0].is_told() {
+            0.0
+        } else {
+            CAUTION
+        };
+        for (odds, ruling) in self.odds.iter_mut().zip(&self.rulings) {
+            *odds -= caution;
+            *odds = match ruling {
+                Some(Ruling::Ordinary) => -RULED,
+                Some(Ruling::Half) => odds.min(0.0),
+                Some(Ruling::Gross) => RULED + confidence(*odds),
+                None => *odds,
+            };
+        }
+        Ok(())
+    }
+
+    fn measures(&self) -> Vec<Measures> {
+        let pairs = self.contrasts.iter().zip(&self.groups);
+        pairs
+            .map(|(c, group)| Measures::of(c, group, &self.groups))
+            .collect()
+    }
+
+    /// The rule learns only from what is left to it.
+    #[cfg(feature = "training")]
+    fn show(&self, search: &Search, judge: &dyn Judge) -> Result<()> {
+        if !judge.is_observing() || self.rulings.contains(&Some(Ruling::Gross)) {
+            return Ok(());
+        }
+        let (measures, open) = (
+            self.measures(),
+            (0..self.odds.len()).filter(|&j| self.rulings[j].is_none()),
+        );
+        let shown = |j: usize| {
+            (
+                measures[j],
+                Finding::new(search, &self.groups[j], 0.0).losses,
+            )
+        };
+        judge.observe(
+            &search.sample.rows,
+            &search.sample.weights,
+            &open.map(shown).collect::<Vec<_>>(),
+        )
+    }
+
+    /// One side of a wide group may look even worse than all of it. Taken piece by piece, the group
+    /// would take a different part of the body each time.
+    fn put_the_whole_before_its_part(&mut self) {
+        let likeliest = largest(&self.odds, 1)[0];
+        let part = &self.groups[likeliest];
+        let is_its_whole = |&j: &usize| {
+            let group = &self.groups[j];
+            self.odds[j] > 0.0
+                && group.cut.valley > 2.0 * part.cut.valley.max(CLEAR_VALLEY)
+                && group.shared(part) as f32 > ONE_GROUP * part.count() as f32
+        };
+        let wholes = (0..self.odds.len()).filter(is_its_whole);
+        let clearest = wholes.max_by(|&a, &b| {
+            self.groups[a]
+                .promise()
+                .total_cmp(&self.groups[b].promise())
+        });
+        self.odds.swap(likeliest, clearest.unwrap_or(likeliest));
+    }
+
+    /// Of several cuts that all condemn the likeliest group, one in a deep valley errs least.
+    /// The smallest of those goes, since a later look can take more but gives none back.
+    fn put_the_clearest_first(&mut self) {
+        let (groups, odds) = (&self.groups, &mut self.odds);
+        let likeliest = largest(odds, 1)[0];
+        let smaller = |&j: &usize| groups[j].count() <= groups[likeliest].count();
+        let alike =
+            |&j: &usize| odds[j] > BEYOND_DOUBT && groups[j].is_like(&groups[likeliest], ONE_GROUP);
+        let clearer = |&a: &usize, &b: &usize| groups[a].promise().total_cmp(&groups[b].promise());
         let cuts = (0..odds.len()).filter(smaller).filter(alike);
         let clearest = cuts.clone().max_by(clearer).unwrap_or(likeliest);
-        let as_clear =
-            |&j: &usize| group(j).cut.valley > CLEAR_VALLEY.max(group(clearest).cut.valley / 2.0);
-        let closest = cuts.filter(as_clear).min_by_key(|&j| group(j).count());
+        if groups[clearest].cut.valley < CLEAR_VALLEY / 2.0 {
+            // With no valley to go by, whatever a cut leaves of the group will hide in the body.
+            let cuts = (0..odds.len())
+                .filter(alike)
+                .filter(|&j| odds[j] > odds[likeliest] - 1.0);
+            let widest = cuts.max_by_key(|&j| groups[j].count()).unwrap_or(likeliest);
+            return odds.swap(likeliest, widest);
+        }
+        let deep = CLEAR_VALLEY.max(AS_DEEP * groups[clearest].cut.valley);
+        let closest = cuts
+            .filter(|&j| groups[j].cut.valley > deep && groups[j].cut.taper < TAIL.longer_taper)
+            .min_by_key(|&j| groups[j].count());
         odds.swap(likeliest, closest.unwrap_or(clearest));
     }
-}
 
-fn measures(measured: &[Measured]) -> Vec<Measures> {
-    measured.iter().map(|m| m.measures).collect()
+    /// A group distorts the measures of the others, so only small ones go with the likeliest.
+    /// At least `least` of the weight stays.
+    fn decide(&self, search: &Search, least: f32, verdict: &mut Verdict) {
+        let (mut taken, mut mass) = (Vec::<&Group>::new(), search.view.mass);
+        verdict.is_too_close |= self.contrasts.iter().any(is_too_close);
+        verdict.doubted.clear();
+        for j in largest(&self.odds, self.odds.len()) {
+            let (group, odds, is_first) = (&self.groups[j], self.odds[j], mass == search.view.mass);
+            if confidence(odds) < DOUBTFUL || !taken.iter().all(|other| group.is_apart_from(other))
+            {
+                continue;
+            }
+            let is_small = group.cut.size < SMALL_GROUP * mass;
+            let goes = odds > 0.0 && (is_first || (odds > BEYOND_DOUBT && is_small));
+            if !goes && !is_first {
+                continue;
+            }
+            let finding = Finding::new(search, group, odds);
+            let losses = finding.losses.iter();
+            let lost: f32 = losses
+                .map(|&(i, loss)| search.sample.weights[i] * loss)
+                .sum();
+            if goes && mass - lost > least {
+                mass -= lost;
+                let c = &self.contrasts[j];
+                verdict.has_far_rows |=
+                    c.over_radius() > FAR_BEYOND && c.in_few_columns < TAIL.in_few_columns;
+                verdict.removed.push(finding);
+            } else {
+                verdict.doubted.push(finding);
+            }
+            // If there was no room for it, there may be for a closer cut.
+            taken.extend((!goes || mass < search.view.mass).then_some(group));
+        }
+        let is_open = |&j: &usize| matches!(self.rulings[j], None | Some(Ruling::Gross));
+        let refutes = |j: usize| {
+            let cut = self.groups[j].cut;
+            cut.valley > REFUTING_VALLEY && search.view.mass - cut.size <= least
+        };
+        verdict.is_over_budget |= (0..self.groups.len()).filter(is_open).any(refutes);
+    }
 }
 
 impl Finding {
@@ -177,11 +294,7 @@ impl Finding {
             line.axes = matmul(line.axes.view(), search.view.basis.view());
         }
         Self {
-            reason: if soft.is_some() {
-                Reason::Overlapping
-            } else {
-                lead.reason
-            },
+            reason: soft.map_or(lead.reason, |_| Reason::Overlapping),
             confidence: confidence(odds),
             rule: Rule {
                 line,

@@ -1,15 +1,12 @@
 //! The mean of a table whose damage is in single cells, and perhaps in whole rows too.
 
-mod fence;
-mod ladder;
 mod sheet;
 
 use ndarray::{Array2, ArrayView2};
 
 use super::certificate;
-use super::fit::{Fit, Options};
+use super::fit::{Estimator, Fit, Options};
 use super::frame::locate;
-use super::job::Estimator;
 use crate::error::Result;
 use crate::exec::Exec;
 use crate::rows::Rows;
@@ -37,7 +34,7 @@ pub fn fit(
         .map_or_else(|| vec![1.0; n], <[f64]>::to_vec);
 
     // 1. Mark the missing and wild cells of each column, and fill them with its median.
-    let mut sheet = Sheet::new(exec, rows, options.weights)?;
+    let mut sheet = Sheet::new(exec, rows, options)?;
     sheet.reveal(exec, rows, &crowded(&sheet.count(WILD), d, &given))?;
 
     // 2. Remove bad rows from the filled table.
@@ -45,6 +42,7 @@ pub fn fit(
     let reference = options.reference.map(|trusted| filled(trusted, &sheet));
     let search = Options {
         weigh_rows: true,
+        cells_are_fenced: true,
         weights: present.as_deref().or(options.weights),
         reference: reference.as_ref().map(|trusted| trusted.view()),
         ..*options
@@ -56,7 +54,14 @@ pub fn fit(
     // 3. Bad rows may have filled the gap below a column's wild cells, so look again without them.
     if weights.iter().sum::<f64>() < (1.0 - WORTH_A_SECOND_LOOK) * given.iter().sum::<f64>() {
         drop(sheet);
-        sheet = Sheet::new(exec, rows, Some(&weights))?;
+        sheet = Sheet::new(
+            exec,
+            rows,
+            &Options {
+                weights: Some(&weights),
+                ..*options
+            },
+        )?;
     }
 
     // 4. Average what remains of each column.

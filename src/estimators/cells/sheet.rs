@@ -1,12 +1,13 @@
 //! A copy of the table, column by column, in which cells are marked and filled in.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, Zip, s};
+use ndarray::{Array1, Array2, ArrayView1, ArrayViewMut1, Axis, Zip};
 
-use super::fence::{Fence, common_rate};
-use super::ladder::{Builder, Ladder, Voice};
 use crate::error::{Error, Result};
+use crate::estimators::fence::Fence;
+use crate::estimators::fit::Options;
+use crate::estimators::prior::Prior;
 use crate::exec::Exec;
-use crate::rows::{Dense, Rows, output};
+use crate::rows::{Dense, Limits, Rows, output};
 
 /// Cells in one task, and in one tile of the transposition.
 const TASK_CELLS: usize = 1 << 16;
@@ -14,8 +15,10 @@ const TILE_CELLS: usize = 1 << 13;
 /// A band of the copy is at least a cache line wide, and is cut to leave this many rows a tile.
 const NARROWEST_BAND: usize = 8;
 const TILE_ROWS: usize = 32;
-/// At most so many columns are asked for the common rate of damage.
-const VOTERS: usize = 255;
+/// A column's median comes from about this many rows, which place it within a tenth of a deviation,
+const MEDIAN_ROWS: usize = 255;
+/// or from all rows if they hold fewer values than this.
+const FEWEST_VALUES: usize = 16;
 
 pub const KEPT: u8 = 0;
 pub const MISSING: u8 = 1;
@@ -32,14 +35,17 @@ pub struct Sheet {
 impl Sheet {
     /// The table with its missing and wild cells marked, and set to their column's centre.
     /// Only rows with weight have a say in what is wild.
-    pub fn new(exec: &Exec, rows: &dyn Rows, weights: Option<&[f64]>) -> Result<Self> {
-        let (n, d) = rows.shape();
+    pub fn new(exec: &Exec, rows: &dyn Rows, options: &Options) -> Result<Self> {
+        let ((n, d), every_row) = (rows.shape(), vec![true; rows.shape().0]);
+        let prior = Prior::new(&every_row, options.weights);
+        let fence = Fence::draw(exec, rows, &prior, options.reference, None, options.seed)?;
         let mut sheet = Self {
             cells: transposed(exec, rows)?,
             marks: Array2::zeros((d, n)),
             centres: Array1::zeros(d),
         };
-        sheet.mark(exec, &Voice::new(n, weights))?;
+        let limits = fence.map_or_else(|| Limits::none(d), |fence| fence.limits);
+        sheet.mark(exec, &limits, &prior, options.seed)?;
         Ok(sheet)
     }
 
@@ -47,43 +53,38 @@ impl Sheet {
         Dense::new(self.cells.t())
     }
 
-    fn mark(&mut self, exec: &Exec, voice: &Voice) -> Result<()> {
-        let ((d, n), width) = (self.cells.dim(), self.task_width());
-        let stride = d.div_ceil(VOTERS);
-        let voters = self.cells.slice(s![..;stride, ..]);
-        let bands: Vec<_> = voters.axis_chunks_iter(Axis(0), width).collect();
-        let ladders = exec.map(bands.len(), |band| {
-            let mut builder = Builder::new();
-            let ladder = |column| builder.build(contiguous(column), voice).clone();
-            bands[band].outer_iter().map(ladder).collect::<Vec<_>>()
-        })?;
-        let ladders: Vec<Ladder> = ladders.into_iter().flatten().collect();
-        let rate = common_rate(&ladders);
-
+    fn mark(&mut self, exec: &Exec, limits: &Limits, prior: &Prior, seed: u64) -> Result<()> {
+        let (n, width, drawn) = (
+            self.cells.ncols(),
+            self.task_width(),
+            prior.draw(MEDIAN_ROWS, seed),
+        );
         let cells = self.cells.as_slice_mut().expect("row-major");
         let marks = self.marks.as_slice_mut().expect("row-major");
         let parts = cells.chunks_mut(width * n).zip(marks.chunks_mut(width * n));
         let parts = parts.zip(self.centres.axis_chunks_iter_mut(Axis(0), width));
         exec.for_each(parts, |band, ((cells, marks), mut centres)| {
-            let mut builder = None;
+            let mut values = Vec::new();
             for (k, (column, marks)) in cells.chunks_mut(n).zip(marks.chunks_mut(n)).enumerate() {
-                let j = band * width + k;
-                let ladder = match j % stride {
-                    0 => &ladders[j / stride],
-                    _ => builder
-                        .get_or_insert_with(Builder::new)
-                        .build(column, voice),
-                };
-                let fence = Fence::new(ladder, rate);
-                centres[k] = fence.gauge.centre;
-                for (x, mark) in column.iter_mut().zip(marks) {
-                    let if_finite = if fence.is_wild(*x) { WILD } else { KEPT };
-                    *mark = if x.is_finite() { if_finite } else { MISSING };
-                    *x = if *mark == KEPT {
-                        *x
+                for (&x, mark) in column.iter().zip(&mut *marks) {
+                    let if_finite = if limits.exclude(band * width + k, x) {
+                        WILD
                     } else {
-                        fence.gauge.centre
+                        KEPT
                     };
+                    *mark = if x.is_finite() { if_finite } else { MISSING };
+                }
+                let kept = |i: usize| (marks[i] == KEPT).then(|| column[i]);
+                values.clear();
+                values.extend(drawn.iter().copied().filter_map(kept));
+                if values.len() < FEWEST_VALUES && drawn.len() < prior.count {
+                    values = prior.rows().filter_map(kept).collect();
+                }
+                if let Some(last) = values.len().checked_sub(1) {
+                    centres[k] = *values.select_nth_unstable_by(last / 2, f64::total_cmp).1;
+                }
+                for (x, &mark) in column.iter_mut().zip(&*marks) {
+                    *x = if mark == KEPT { *x } else { centres[k] };
                 }
             }
             exec.advance(cells.len() as u64);

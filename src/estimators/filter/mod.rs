@@ -87,7 +87,7 @@ pub fn fit(
         converged: descent.converged,
         steps: Vec::new(),
         doubts: Vec::new(),
-        reference_disagrees: false,
+        ..Fit::default()
     };
     if options.certify {
         fit.steps = report::screening(exec, rows, &located, survey, far, &fit.mean)?;

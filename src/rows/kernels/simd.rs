@@ -39,19 +39,31 @@ impl InstructionSet {
     }
 
     /// The one that `ROBUSTCORE_SIMD` names if the processor has it, and otherwise the fastest.
+    #[inline(always)]
     pub fn chosen() -> Self {
         // Not a `OnceLock`, which a forked child could inherit half set.
         static PLACE: AtomicU8 = AtomicU8::new(u8::MAX);
         if PLACE.load(Relaxed) == u8::MAX {
-            let wanted = std::env::var("ROBUSTCORE_SIMD").unwrap_or_default();
-            let named = Self::available().position(|set| set.name() == wanted);
-            PLACE.store(
-                named.unwrap_or(Self::available().count() - 1) as u8,
-                Relaxed,
-            );
+            PLACE.store(Self::choose(), Relaxed);
         }
-        let place = PLACE.load(Relaxed).into();
-        Self::available().nth(place).unwrap_or(Self::Portable)
+        let found = match PLACE.load(Relaxed) {
+            #[cfg(target_arch = "x86_64")]
+            1 => V3::try_new().map(Self::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            2 => V4::try_new().map(Self::Avx512),
+            #[cfg(target_arch = "aarch64")]
+            1 => pulp::aarch64::Neon::try_new().map(Self::Neon),
+            _ => None,
+        };
+        found.unwrap_or(Self::Portable)
+    }
+
+    /// A place among `available`.
+    #[cold]
+    fn choose() -> u8 {
+        let wanted = std::env::var("ROBUSTCORE_SIMD").unwrap_or_default();
+        let named = Self::available().position(|set| set.name() == wanted);
+        named.unwrap_or(Self::available().count() - 1) as u8
     }
 
     pub fn name(self) -> &'static str {
@@ -64,6 +76,25 @@ impl InstructionSet {
             #[cfg(target_arch = "aarch64")]
             Self::Neon(_) => "neon",
         }
+    }
+
+    #[inline(always)]
+    pub fn with_simd<Op: WithSimd>(self, op: Op) -> Op::Output {
+        match self {
+            Self::Portable => op.with_simd(Scalar128b),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(simd) => Simd::vectorize(simd, op),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(simd) => Simd::vectorize(simd, op),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(simd) => Simd::vectorize(simd, op),
+        }
+    }
+
+    /// Runs `body`, which must be `#[inline(always)]`, compiled for these instructions.
+    #[inline(always)]
+    pub fn vectorised<T>(self, body: impl FnOnce() -> T) -> T {
+        self.with_simd(body)
     }
 
     pub(in crate::rows) fn run(self, kernel: impl Kernel) {

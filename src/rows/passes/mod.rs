@@ -7,10 +7,12 @@
 mod accumulate;
 mod column;
 mod gather;
+mod powers;
 mod project;
 mod projector;
 mod scatter_times;
 mod squares;
+mod strays;
 mod survey;
 
 use std::ops::Range;
@@ -25,6 +27,7 @@ use crate::error::Result;
 use crate::exec::Exec;
 
 pub use gather::gather;
+pub use strays::strays;
 pub use survey::{Marked, row_hash, survey};
 
 /// A panel and its successor leave room in a second-level cache of 512 KiB.

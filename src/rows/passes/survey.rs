@@ -1,5 +1,6 @@
-//! Which rows are finite, and a checksum of those that are.
+//! Which rows are finite, a checksum of those that are, and the range of each column.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ndarray::ArrayView2;
@@ -7,9 +8,9 @@ use ndarray::ArrayView2;
 use super::{for_each_stripe, pieces, sized};
 use crate::error::Result;
 use crate::exec::Exec;
-use crate::rows::Survey;
 use crate::rows::cells::{Block, Cells, Read, run_at};
 use crate::rows::kernels::{InstructionSet, Kernel, Lookahead, Real, Vectors};
+use crate::rows::{Limits, Survey};
 
 /// Cells in a tile. Integer sums are exact in any order, so tiles may follow the layout.
 const TILE_CELLS: usize = 1 << 18;
@@ -19,6 +20,10 @@ const LONGEST_RUN: usize = 4096;
 const LEAD: usize = 2048;
 /// and takes its turn after this many.
 const PIECE: usize = 256;
+/// The range of a column is sought in so many lanes.
+const LANES: usize = 8;
+/// The ranges of a shorter table would spare no pass.
+const LONG_TABLE: usize = 4096;
 /// Odd, with well-spread bits: 2^32 over the golden ratio.
 const GOLDEN: u32 = 0x9e37_79b9;
 
@@ -36,6 +41,7 @@ pub fn survey(
     };
     let bands: Vec<_> = pieces(0..d, width).collect();
     let (mut finite, checksum) = (vec![true; n], AtomicU64::new(0));
+    let ranges = (n > LONG_TABLE).then(|| Mutex::new(Limits::empty(d)));
     let counts = (n.div_ceil(height), bands.len());
     sized(exec, n * d, |workers| {
         for_each_stripe(workers, counts, finite.chunks_mut(height), |i, finite| {
@@ -44,8 +50,8 @@ pub fn survey(
                 let tile = Block::new(&rows, &bands[j]);
                 exec.advance(tile.cells() as u64);
                 match cells.is_single() {
-                    true => mark::<f32>(set, cells, cells.runs_are_rows(), &tile),
-                    false => mark::<f64>(set, cells, cells.runs_are_rows(), &tile),
+                    true => mark::<f32>(set, cells, cells.runs_are_rows(), &tile, &ranges),
+                    false => mark::<f64>(set, cells, cells.runs_are_rows(), &tile, &ranges),
                 }
             };
             let mut marks = Marks::new(rows.len());
@@ -63,6 +69,7 @@ pub fn survey(
     Ok(Survey {
         finite,
         checksum: checksum.into_inner(),
+        ranges: ranges.and_then(|ranges| ranges.into_inner().ok()),
     })
 }
 
@@ -90,7 +97,7 @@ impl Marks {
     }
 }
 
-pub trait Marked: Real {
+pub trait Marked: Real + PartialOrd {
     /// The bits folded into a word, and a *flaw*: a word whose top bit says "not finite".
     fn words(self) -> (u32, u32);
 
@@ -136,15 +143,30 @@ fn mark<W: Marked>(
     cells: &dyn Read<W>,
     runs_are_rows: bool,
     tile: &Block,
+    ranges: &Option<Mutex<Limits>>,
 ) -> Marks {
     let (mut marks, mut buffer) = (Marks::new(tile.rows.len()), Vec::new());
     let runs = cells.runs(tile, &mut buffer);
+    let width = if ranges.is_some() {
+        tile.columns.len()
+    } else {
+        0
+    };
+    let [mut low, mut high] =
+        [f64::INFINITY, f64::NEG_INFINITY].map(|x| vec![W::from_f64(x); width]);
     set.run(Mark {
         runs,
         runs_are_rows,
         first_column: tile.columns.start,
         marks: &mut marks,
+        range: (&mut low, &mut high),
     });
+    if let Some(Ok(mut ranges)) = ranges.as_ref().map(Mutex::lock) {
+        for (j, (low, high)) in tile.columns.clone().zip(low.into_iter().zip(high)) {
+            ranges.low[j] = ranges.low[j].min(low.into());
+            ranges.high[j] = ranges.high[j].max(high.into());
+        }
+    }
     marks
 }
 
@@ -153,12 +175,15 @@ struct Mark<'a, W> {
     runs_are_rows: bool,
     first_column: usize,
     marks: &'a mut Marks,
+    /// Empty if it is not wanted.
+    range: (&'a mut [W], &'a mut [W]),
 }
 
 impl<W: Marked> Kernel for Mark<'_, W> {
     #[inline(always)]
     fn run<S: Vectors>(self, _: S) {
         let Marks { hashes, flaws } = self.marks;
+        let (low, high) = self.range;
         let mut ahead = Lookahead::new(self.runs, self.runs.len());
         ahead.advance(LEAD);
         for i in 0..self.runs.nrows() {
@@ -172,14 +197,37 @@ impl<W: Marked> Kernel for Mark<'_, W> {
                         (hashed, flawed) = (hashed.wrapping_add(hash), flawed | flaw);
                     }
                     (hashes[i], flaws[i]) = (hashed, flawed);
+                    if !low.is_empty() {
+                        widen(&mut low[start..], &mut high[start..], run);
+                    }
                 } else {
                     let marks = hashes[start..].iter_mut().zip(&mut flaws[start..]);
                     for ((hashed, flawed), x) in marks.zip(run) {
                         let (hash, flaw) = x.marks(self.first_column + i);
                         (*hashed, *flawed) = (hashed.wrapping_add(hash), *flawed | flaw);
                     }
+                    if !low.is_empty() {
+                        let (mut lows, mut highs) = ([low[i]; LANES], [high[i]; LANES]);
+                        let (lines, rest) = run.as_chunks::<LANES>();
+                        lines
+                            .iter()
+                            .for_each(|line| widen(&mut lows, &mut highs, line));
+                        widen(&mut lows, &mut highs, rest);
+                        for x in lows.into_iter().zip(highs) {
+                            low[i] = if x.0 < low[i] { x.0 } else { low[i] };
+                            high[i] = if x.1 > high[i] { x.1 } else { high[i] };
+                        }
+                    }
                 }
             }
         }
+    }
+}
+
+#[inline(always)]
+fn widen<W: Marked>(low: &mut [W], high: &mut [W], cells: &[W]) {
+    for ((low, high), &x) in low.iter_mut().zip(high).zip(cells) {
+        *low = if x < *low { x } else { *low };
+        *high = if x > *high { x } else { *high };
     }
 }

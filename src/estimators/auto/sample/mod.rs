@@ -1,13 +1,16 @@
 //! The table on which the search runs: all rows or a sample, in single precision, with the
 //! trusted rows below them and very many columns folded into fewer.
 
+mod columns;
+mod projection;
+
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
-use super::columns::{Columns, describe};
 use super::constants::{
-    FOLDED_COLUMNS, GROSS, LARGEST_STEP, ROWS_PER_COLUMN, SAMPLE_CELLS, SAMPLE_ROWS, UNIT_RATIO,
+    APART, FOLDED_COLUMNS, GROSS, LARGEST_STEP, NATS, ROWS_PER_COLUMN, SAMPLE_CELLS, SAMPLE_ROWS,
+    UNIT_RATIO,
 };
 use super::lanes::{dot, row, row_mut, update, vectorised};
 use super::task::Task;
@@ -17,9 +20,21 @@ use crate::exec::Exec;
 use crate::linalg::dense::add_product;
 use crate::memory::Reserve;
 use crate::rows::{Dense, Frame, Rows, output};
+use columns::{Columns, describe};
+pub use projection::{Projection, Whitened, normalise, squared_lengths};
 
 /// A product with the sample is shared between threads in parts of about this many cells.
 const TASK_CELLS: usize = 1 << 17;
+/// However uneven their weights, so many rows count as that many.
+const ROWS_FOR_A_LOOK: usize = 5;
+/// A long table affords a sample of one row in so many. Cost.
+const SAMPLED_SHARE: usize = 32;
+/// A sample that has misled grows by the first factor, up to the second times `SAMPLE_CELLS`.
+const GROWTH: (usize, usize) = (8, 64);
+/// Each row of the sample also has about so many numbers of scratch.
+const SCRATCH_COLUMNS: usize = 64;
+/// A cell this share of a column's unit from its centre is at the centre. Precision.
+const ROUNDING: f32 = 1e-6;
 
 pub struct Sample<'a> {
     pub exec: &'a Exec,
@@ -63,7 +78,7 @@ pub struct Sample<'a> {
 /// More columns take more rows to tell a direction, and a long table can afford more.
 pub fn usual_size(task: &Task) -> usize {
     let (n, d) = (task.prior.count, task.table.shape().1);
-    let wanted = (ROWS_PER_COLUMN * d).max(n / 32);
+    let wanted = (ROWS_PER_COLUMN * d).max(n / SAMPLED_SHARE);
     let size = wanted
         .min(SAMPLE_CELLS / d)
         .clamp(SAMPLE_ROWS.0, SAMPLE_ROWS.1);
@@ -72,34 +87,31 @@ pub fn usual_size(task: &Task) -> usize {
 
 /// The size to try when a sample has misled, if there are more rows and room for them.
 pub fn larger_size(task: &Task, size: usize) -> Option<usize> {
-    let cells = 8 * size * task.table.shape().1.clamp(64, FOLDED_COLUMNS);
-    (size < task.prior.count && cells <= 64 * SAMPLE_CELLS).then_some(8 * size)
+    let cells = GROWTH.0 * size * task.table.shape().1.clamp(SCRATCH_COLUMNS, FOLDED_COLUMNS);
+    (size < task.prior.count && cells <= GROWTH.1 * SAMPLE_CELLS).then_some(GROWTH.0 * size)
 }
 
 impl<'a> Sample<'a> {
-    pub fn draw(task: &Task<'a>, reference: Option<ArrayView2<f64>>, size: usize) -> Result<Self> {
+    pub fn draw(task: &Task<'a>, size: usize) -> Result<Self> {
         let (exec, table, prior, seed) = (task.exec, task.table, &task.prior, task.seed);
-        let _room = Reserve::of::<f32>(size * (table.shape().1.min(FOLDED_COLUMNS) + 64))?;
+        let _room =
+            Reserve::of::<f32>(size * (table.shape().1.min(FOLDED_COLUMNS) + SCRATCH_COLUMNS))?;
         let whole = size >= prior.count;
-        let (rows, mut weights): (Vec<_>, Vec<_>) = match whole {
-            true => prior.rows().map(|i| (i, prior.weight(i) as f32)).unzip(),
-            false => {
-                let drawn = prior.draw(size, seed.rotate_left(32));
-                drawn
-                    .chunk_by(|a, b| a == b)
-                    .map(|run| (run[0], run.len() as f32))
-                    .unzip()
-            }
-        };
+        let (rows, weights) = prior.sample(size, seed.rotate_left(32));
+        let mut weights: Vec<_> = weights.into_iter().map(|w| w as f32).collect();
         // Uneven weights are worth fewer rows (Kish's effective number), though enough for a look.
         let sum: f32 = weights.iter().sum();
-        let unit = (sum / dot(&weights, &weights)).max(rows.len().min(5) as f32 / sum);
+        let unit =
+            (sum / dot(&weights, &weights)).max(rows.len().min(ROWS_FOR_A_LOOK) as f32 / sum);
         weights.iter_mut().for_each(|w| *w *= unit);
         let mass: f32 = weights.iter().sum();
         let total = mass * (prior.total / prior.usable) as f32;
 
         let width = table.shape().1.min(FOLDED_COLUMNS);
         let gather = |columns: &mut Columns| {
+            if let Some(reference) = task.reference {
+                make_room(&mut columns.frame, reference.view());
+            }
             if width < table.shape().1 {
                 flip_signs(&mut columns.frame.gain, seed);
             }
@@ -125,9 +137,10 @@ impl<'a> Sample<'a> {
             };
             (cells, gross) = gather(&mut columns)?;
         }
-        if let Some(reference) = reference {
+        if let Some(reference) = task.reference {
             let all: Vec<_> = (0..reference.nrows()).collect();
-            let trusted = Dense::new(reference).gather_folded(exec, &columns.frame, &all, width)?;
+            let trusted =
+                Dense::new(reference.view()).gather_folded(exec, &columns.frame, &all, width)?;
             let within_range = |z: f32| {
                 if z.abs() < GROSS {
                     z
@@ -179,11 +192,99 @@ impl<'a> Sample<'a> {
         !self.jumping.contains(&column)
     }
 
-    /// The largest squared length of a row that has weight.
-    pub fn longest(&self) -> f32 {
-        self.norms[..self.trusted.start]
+    pub fn is_folded(&self) -> bool {
+        self.scale.len() < self.frame.gain.len()
+    }
+
+    /// Where the user's zero lies in a column, unless the column is a sum of several.
+    pub fn zero(&self, j: usize) -> Option<f32> {
+        let zero = || (-self.frame.centre[j] * self.frame.gain[j]) as f32 * self.scale[j];
+        (!self.is_folded()).then(zero)
+    }
+
+    /// The robust spread that a column in a unit of its own was first given.
+    pub fn first_unit(&self, j: usize) -> f32 {
+        self.unit * self.scale[j]
+    }
+
+    pub fn variance(&self, j: usize) -> f32 {
+        (self.powers[1][j] - self.powers[0][j].powi(2)).max(0.0)
+    }
+
+    /// A column's skewness and kurtosis.
+    pub fn shape(&self, j: usize) -> (f64, f64) {
+        let [mean, second, third, fourth] = [0, 1, 2, 3].map(|k| f64::from(self.powers[k][j]));
+        let variance = second - mean * mean;
+        let skew =
+            (third - 3.0 * mean * second + 2.0 * mean.powi(3)) / (variance * variance.sqrt());
+        let kurtosis = (fourth - 4.0 * mean * third + 6.0 * mean * mean * second
+            - 3.0 * mean.powi(4))
+            / (variance * variance);
+        (skew, kurtosis)
+    }
+
+    /// The trusted rows' mean squared distance from their mean.
+    pub fn trusted_variance(&self) -> f64 {
+        let trusted = self.cells.slice(s![self.trusted.clone(), ..]);
+        let columns = trusted.columns().into_iter();
+        columns
+            .map(|cells| super::spread::deviation(cells.into_iter().copied()).powi(2))
+            .sum()
+    }
+
+    /// A point of the frame in which the rows were gathered, as a row of `cells`.
+    pub fn folded(&self, point: Array1<f64>) -> Array1<f32> {
+        let mut folded = Array1::zeros(self.scale.len());
+        for part in point.axis_chunks_iter(Axis(0), self.scale.len()) {
+            folded
+                .iter_mut()
+                .zip(part)
+                .for_each(|(sum, &x)| *sum += x as f32);
+        }
+        folded * &self.scale
+    }
+
+    /// Whether the mean of the trusted rows is farther from that of the kept rows than chance allows
+    /// (Laurent and Massart's bound for Gaussian rows).
+    pub fn disagrees(&self, view: Option<&Projection>) -> bool {
+        if self.trusted.is_empty() {
+            return false;
+        }
+        let ([means, squares, ..], count) = (&self.powers, self.trusted.len() as f32);
+        let trace = super::lanes::sums(means, squares, |mean, square| {
+            [(square - mean * mean).max(0.0)]
+        })[0]
+            + self.largest_step.powi(2);
+        // One cell from a long tail is no disagreement.
+        let offset = |j: usize| {
+            let reach = NATS
+                * (squares[j] - means[j].powi(2))
+                    .max(trace / means.len() as f32)
+                    .sqrt()
+                    .max(f32::MIN_POSITIVE);
+            self.trusted
+                .clone()
+                .map(|i| (row(&self.cells, i)[j] - means[j]).clamp(-reach, reach))
+                .sum::<f32>()
+                / count
+        };
+        let squared: f32 = (0..means.len()).map(|j| offset(j).powi(2)).sum();
+        let top = view.map_or(0.0, Projection::top_variance).min(trace);
+        let bound = trace + 2.0 * (NATS * top * trace).sqrt() + 2.0 * NATS * top;
+        squared > bound * (1.0 / count + 1.0 / self.mass())
+            || (trace == 0.0 && self.trusted.clone().any(|i| self.norms[i] > 0.0))
+    }
+
+    /// The squared length that so many rows with weight pass, or else the median one.
+    pub fn longest(&self, passed_by: usize) -> f32 {
+        let rows = self
+            .norms
             .iter()
-            .fold(0.0, |most, &norm| most.max(norm))
+            .zip(&self.weights)
+            .filter(|&(_, &w)| w > 0.0);
+        let mut norms: Vec<_> = rows.map(|(&norm, _)| norm).collect();
+        let rank = passed_by.min(norms.len() / 2);
+        *norms.select_nth_unstable_by(rank, |a, b| b.total_cmp(a)).1
     }
 
     /// The frame in which the table's rows look as the sample's did when it had this `scale`.
@@ -223,8 +324,7 @@ impl<'a> Sample<'a> {
         if !self.shared {
             let length = (self.dimension.max(1) as f32).sqrt();
             let factor = |j: usize| {
-                let variance = self.powers[1][j] - self.powers[0][j].powi(2);
-                let unit = variance.max(0.0).sqrt().max(self.steps[j] / LARGEST_STEP);
+                let unit = self.variance(j).sqrt().max(self.steps[j] / LARGEST_STEP);
                 if unit * GROSS * GROSS > 1.0 {
                     self.shares[j] / unit / length
                 } else {
@@ -257,7 +357,7 @@ impl<'a> Sample<'a> {
                     add_powers(z, w / mass, [first, second, third, fourth]);
                     let counts = moved.iter_mut().zip(inverse.iter_mut());
                     for ((moved, inverse), (z, &least)) in counts.zip(z.iter().zip(floors)) {
-                        let w = if z.abs() > 1e-6 * least { w } else { 0.0 };
+                        let w = if z.abs() > ROUNDING * least { w } else { 0.0 };
                         *moved += w;
                         *inverse += w / if z.abs() > least { z.abs() } else { least };
                     }
@@ -389,6 +489,22 @@ fn add_powers(z: &[f32], w: f32, [first, second, third, fourth]: [&mut [f32]; 4]
         *third += w * z * z * z;
         *fourth += w * z * z * z * z;
     }
+}
+
+/// Lowers the gain of columns in which rows like the trusted ones would be too far out to be searched.
+fn make_room(frame: &mut Frame, reference: ArrayView2<f64>) {
+    for trusted in reference.rows() {
+        ndarray::azip!((gain in &mut frame.gain, centre in &frame.centre, x in trusted) {
+            *gain = gain.min(APART / (x - centre).abs()).max(f64::MIN_POSITIVE)
+        });
+    }
+}
+
+/// Up to `count` of `items`, evenly spaced.
+#[inline(always)]
+pub fn evenly<T: Copy>(items: &[T], count: usize) -> impl ExactSizeIterator<Item = T> {
+    let (count, total) = (count.min(items.len()) as u32, items.len() as u32);
+    (0..count).map(move |k| items[((2 * k + 1) * total / (2 * count)) as usize])
 }
 
 /// With random signs, sums of columns keep all distances in expectation (a count sketch).

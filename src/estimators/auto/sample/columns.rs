@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use ndarray::{Array1, ArrayView1, ArrayView2, s};
 
-use super::constants::{APART, FINEST_UNIT, FIRST_ROWS, FOLDED_COLUMNS, UNIT_RATIO};
-use super::prior::Prior;
+use super::super::constants::{APART, FINEST_UNIT, FIRST_ROWS, FOLDED_COLUMNS, UNIT_RATIO};
 use crate::error::{Error, Result};
-use crate::estimators::sorting::{ColumnSorter, LANES, Line};
+use crate::estimators::prior::Prior;
+use crate::estimators::sorting::{ColumnSorter, LANES, Line, Tile, line_at};
 use crate::exec::Exec;
-use crate::rows::{Frame, Rows, output};
+use crate::rows::{Frame, InstructionSet, Rows, output};
 
 /// Gathered at a time, to stay in the cache.
 const BLOCK_CELLS: usize = 1 << 15;
@@ -186,7 +186,7 @@ impl Reader<'_> {
         sorter: &ColumnSorter,
     ) -> Result<Vec<Column>> {
         let cells = self.rows.gather(self.exec, drawn, columns.clone())?;
-        let mut found = pulp::Arch::new().dispatch(Sort(cells.view(), sorter));
+        let mut found = InstructionSet::chosen().with_simd(Sort(cells.view(), sorter));
         let enough = if self.prior.even {
             self.prior.count
         } else {
@@ -303,16 +303,11 @@ impl pulp::WithSimd for Sort<'_> {
         let (middle, half) = ((size - 1) / 2, size / 2);
         let low = (size as f64 / 2.0 - LUCK * (size as f64).sqrt()).max(1.0) as usize;
         let mut found = Vec::with_capacity(width);
-        // A line that straddles cache lines would double the cost of every comparison.
-        let mut storage = vec![0.0; (size + 1) * LANES];
-        let skipped = storage.as_ptr().align_offset(size_of::<Line>()).min(LANES);
-        let tile = &mut storage[skipped..].as_chunks_mut().0[..size];
+        let mut storage = Tile::new(size);
+        let tile = storage.lines();
         for first in (0..width).step_by(LANES) {
             for (line, row) in tile.iter_mut().zip(rows.clone()) {
-                *line = match row[first..].first_chunk() {
-                    Some(full) => *full,
-                    None => std::array::from_fn(|lane| *row.get(first + lane).unwrap_or(&0.0)),
-                };
+                *line = line_at(row, first);
             }
             self.1.sort(simd, tile);
             let centre = tile[middle];

@@ -7,6 +7,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 
 use crate::estimators::sample;
 
+#[derive(Clone, Copy)]
 pub struct Prior<'a> {
     finite: &'a [bool],
     weights: Option<&'a [f64]>,
@@ -21,7 +22,7 @@ pub struct Prior<'a> {
 
 impl<'a> Prior<'a> {
     pub fn new(finite: &'a [bool], weights: Option<&'a [f64]>) -> Self {
-        let count = finite.iter().filter(|&&finite| finite).count();
+        let count = count(finite);
         let mut prior = Self {
             finite,
             weights,
@@ -73,6 +74,17 @@ impl<'a> Prior<'a> {
         (0..self.finite.len()).filter(|&i| self.weight(i) > 0.0)
     }
 
+    /// Distinct rows in ascending order, and their weights: all rows, or `size` draws and how often
+    /// each was drawn.
+    pub fn sample(&self, size: usize, seed: u64) -> (Vec<usize>, Vec<f64>) {
+        if size >= self.count {
+            return self.rows().map(|i| (i, self.weight(i))).unzip();
+        }
+        let drawn = self.draw(size, seed);
+        let runs = drawn.chunk_by(|a, b| a == b);
+        runs.map(|run| (run[0], run.len() as f64)).unzip()
+    }
+
     /// Rows in ascending order that stand for all, each for the same weight. Under uneven weights
     /// there are `size` of them and a heavy one recurs. Otherwise there are at most `size`.
     pub fn draw(&self, size: usize, seed: u64) -> Vec<usize> {
@@ -97,4 +109,10 @@ impl<'a> Prior<'a> {
         }
         drawn
     }
+}
+
+/// In bytes, which vectorises.
+pub fn count(flags: &[bool]) -> usize {
+    let of_part = |part: &[bool]| usize::from(part.iter().map(|&flag| u8::from(flag)).sum::<u8>());
+    flags.chunks(128).map(of_part).sum()
 }

@@ -2,19 +2,29 @@
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, concatenate, s};
 
-use super::constants::{DIRECTIONS, LONGEST_ROW, PROBES, ROWS_PER_DIRECTION};
-use super::lanes::{change, dot, map, row, row_mut, sums, update};
-use super::prepare::Sample;
+use super::super::constants::{DIRECTIONS, LONGEST_ROW, PROBES, ROWS_PER_DIRECTION};
+use super::super::lanes::{change, dot, map, row, row_mut, sums, update};
+use super::{Sample, evenly};
 use crate::error::Result;
 use crate::linalg::dense::{matmul, symmetric_eigen};
 use crate::rows::{Dense, Frame, Rows};
 
 /// Up to this many columns the covariance matrix is formed, and iterating on it is nearly free.
 const FEW_COLUMNS: usize = 128;
-/// Steps of subspace iteration on that matrix, and on the rows themselves.
+/// The steps of subspace iteration, and the fewest on the rows themselves. More follow while the
+/// variances are within a factor of `FLAT`, and the largest grows by more than `SETTLED`.
 const ITERATIONS: (usize, usize) = (8, 3);
+const FLAT: f32 = 2.0;
+const SETTLED: f32 = 1.06;
 /// A variance below this share of the largest is lost in single precision.
 const ROUNDING: f64 = 1e-6;
+/// So is a direction whose squared length falls to this share when the others are taken off it.
+const DEPENDENT: f32 = 1e-11;
+/// One that falls to this share is swept again (Kahan's "twice is enough").
+const CANCELLED: f32 = 0.1;
+/// The most rows of a sample that are ranked by length, and the columns on which cells are compared. Cost.
+const RANKED_ROWS: usize = 1024;
+const COMPARED_COLUMNS: usize = 64;
 
 pub struct Projection {
     pub mass: f32,
@@ -31,8 +41,14 @@ pub struct Projection {
     pub radii: Vec<f32>,
     /// The median squared length.
     pub typical: f32,
+    /// The largest variance under the tamed weights.
+    pub core_variance: f32,
+    /// The rows by their length, so in an order that does not depend on the table's.
+    pub order: Vec<usize>,
     /// Rows at evenly spaced ranks of length. Any large crowd of equal rows is among them.
     pub probes: Vec<usize>,
+    /// Columns at evenly spaced ranks of kurtosis.
+    pub some_columns: Vec<usize>,
 }
 
 /// `places = axes (coordinates - mean)`
@@ -46,10 +62,13 @@ impl Projection {
     /// `None` if nothing varies. `earlier` is the basis of the last look.
     pub fn new(sample: &Sample, earlier: Option<ArrayView2<f32>>) -> Result<Option<Self>> {
         let (mass, weights) = (sample.mass(), &sample.weights);
-        let (typical, probes) = rank_by_length(sample);
+        let lengths = lengths_about_the_mean(sample)?;
+        let order = rank_by_length(sample, &lengths);
+        let typical = lengths[order[order.len() / 2]];
+        let probes: Vec<_> = evenly(&order, PROBES).collect();
         let longest = LONGEST_ROW * (typical + sample.largest_step.powi(2)).max(f32::MIN_POSITIVE);
         let all_central = typical == 0.0 && sample.largest_step == 0.0;
-        let tamed = map(weights, &sample.norms, |w, norm| {
+        let tamed = map(weights, &lengths, |w, norm| {
             if norm > longest && !all_central {
                 w * longest / norm
             } else {
@@ -67,7 +86,7 @@ impl Projection {
             .min((mass / ROWS_PER_DIRECTION) as usize)
             .max(1);
         let shares = shares.as_slice().expect("contiguous");
-        let start = first_guess(sample, k, &probes, earlier);
+        let start = first_guess(sample, k, &probes, &centre, earlier);
         let (variances, mut basis) = leading(sample, shares, &centre, start)?;
         let trace = dot(shares, &sample.norms) - centre.dot(&centre);
         let k = above_the_noise(&variances, trace, sample.dimension, mass);
@@ -94,7 +113,10 @@ impl Projection {
             whitened,
             radii,
             typical,
+            core_variance: variances[0],
+            order,
             probes,
+            some_columns: some_columns(sample),
         }))
     }
 
@@ -102,6 +124,14 @@ impl Projection {
     pub fn top_variance(&self) -> f32 {
         let axis = row(&self.whitened.axes, 0);
         dot(axis, axis).recip()
+    }
+
+    /// The same in any direction, if the weight that taming hid from the subspace all lay along it.
+    pub fn top_variance_at_most(&self, sample: &Sample) -> f64 {
+        let within = squared_lengths(&self.coordinates);
+        let outside = map(&self.radii, &within, |all, within| (all - within).max(0.0));
+        let hidden = map(&sample.weights, &self.tamed, |w, tamed| w - tamed);
+        f64::from(self.top_variance() + dot(&hidden, &outside) / self.mass)
     }
 }
 
@@ -167,26 +197,54 @@ fn eigen(matrix: &Array2<f32>) -> Result<(Array1<f64>, Array2<f32>)> {
     Ok((values, vectors.mapv(|x| x as f32)))
 }
 
-/// The median squared length, and the probes.
-fn rank_by_length(sample: &Sample) -> (f32, Vec<usize>) {
+/// Squared lengths about the plain mean, which no seed changes; or about the sample's robust
+/// origin, if the mean is no place that most rows are near.
+fn lengths_about_the_mean(sample: &Sample) -> Result<Vec<f32>> {
+    let mean = aview1(&sample.powers[0]);
+    let squared = mean.dot(&mean);
+    let [nearer] = sums(&sample.norms, &sample.weights, |norm, w| {
+        [if norm < squared { w } else { -w }]
+    });
+    if nearer >= 0.0 {
+        return Ok(sample.norms.clone());
+    }
+    let along = sample.project(mean.insert_axis(Axis(0)))?;
+    Ok(map(&sample.norms, row(&along, 0), |norm, along| {
+        (norm - 2.0 * along + squared).max(0.0)
+    }))
+}
+
+/// The rows that are not light, the shortest first. Of a random sample only some are ranked.
+fn rank_by_length(sample: &Sample, lengths: &[f32]) -> Vec<usize> {
     let heavy = sample
         .weights
         .iter()
         .fold(0.0, |most: f32, &w| most.max(w))
         .min(1.0)
         / 2.0;
-    let rows = (0..sample.norms.len()).filter(|&i| sample.weights[i] > heavy);
-    let stride = rows.clone().count().div_ceil(16 * PROBES).max(1);
+    let rows = (0..lengths.len()).filter(|&i| sample.weights[i] > heavy);
+    let stride = if sample.whole {
+        1
+    } else {
+        lengths.len().div_ceil(RANKED_ROWS)
+    };
     // The bits of a positive float sort as it does.
-    let key = |i: usize| u64::from(sample.norms[i].to_bits()) << 32 | i as u64;
+    let key = |i: usize| u64::from(lengths[i].to_bits()) << 32 | i as u64;
     let mut keys: Vec<_> = rows.step_by(stride).map(key).collect();
     keys.sort_unstable();
-    let (n, count) = (keys.len(), PROBES.min(keys.len()));
-    let probe = |i: usize| keys[(2 * i + 1) * n / (2 * count)] as u32 as usize;
-    (
-        f32::from_bits((keys[n / 2] >> 32) as u32),
-        (0..count).map(probe).collect(),
-    )
+    keys.into_iter().map(|key| key as u32 as usize).collect()
+}
+
+fn some_columns(sample: &Sample) -> Vec<usize> {
+    if sample.distinct.len() <= COMPARED_COLUMNS {
+        return sample.distinct.clone();
+    }
+    let key = |&j: &usize| u64::from((sample.shape(j).1 as f32).abs().to_bits()) << 32 | j as u64;
+    let mut keys: Vec<_> = sample.distinct.iter().map(key).collect();
+    keys.sort_unstable();
+    evenly(&keys, COMPARED_COLUMNS)
+        .map(|key| key as u32 as usize)
+        .collect()
 }
 
 /// `k` directions to start from. They are sums of rows, so the order of the columns does not matter.
@@ -194,6 +252,7 @@ fn first_guess(
     sample: &Sample,
     k: usize,
     probes: &[usize],
+    centre: &Array1<f32>,
     earlier: Option<ArrayView2<f32>>,
 ) -> Array2<f32> {
     let (weights, d) = (&sample.weights, sample.cells.ncols());
@@ -203,9 +262,9 @@ fn first_guess(
     let mut block = Array2::zeros((k, d));
     for (i, &probe) in probes.iter().enumerate() {
         // Equal factors would cancel in a symmetric table.
-        block
-            .row_mut(i % k)
-            .scaled_add((i as f32 + 8.0).sqrt(), &sample.cells.row(probe));
+        let (mut line, factor) = (block.row_mut(i % k), ((i + PROBES / 4) as f32).sqrt());
+        line.scaled_add(factor, &sample.cells.row(probe));
+        line.scaled_add(-factor, centre);
     }
     // Rows that differ from a mostly equal table may be too few for any probe.
     let longest = (0..weights.len())
@@ -261,24 +320,28 @@ fn leading(
         }
     };
     let mut block = orthonormal(start);
-    let steps = if matrix.is_some() {
-        ITERATIONS.0
-    } else {
-        ITERATIONS.1
-    };
-    for _ in 1..if block.nrows() == d { 1 } else { steps } {
-        let mut image = times(&block)?;
-        // Shifting by half the least variance makes a spike outgrow a flat spectrum faster.
-        let variances = (0..block.nrows()).map(|j| dot(row(&block, j), row(&image, j)));
-        let shift = variances.fold(f32::INFINITY, f32::min) / 2.0;
-        image.scaled_add(-shift, &block);
-        block = orthonormal(image);
-    }
     if block.is_empty() {
         return Ok((Vec::new(), block));
     }
+    let (mut image, mut top) = (times(&block)?, 0.0);
+    for step in 1..if block.nrows() == d { 1 } else { ITERATIONS.0 } {
+        let variances = || (0..block.nrows()).map(|j| dot(row(&block, j), row(&image, j)));
+        // A spike a little above a flat spectrum is still growing when others have long settled.
+        let last = std::mem::replace(&mut top, variances().fold(0.0, f32::max));
+        let is_flat = variances().all(|variance| FLAT * variance > top);
+        if matrix.is_none() && step >= ITERATIONS.1 && !(is_flat && top > SETTLED * last) {
+            break;
+        }
+        // Shifting by half the least variance makes such a spike outgrow the rest faster.
+        let shift = variances().fold(f32::INFINITY, f32::min) / 2.0;
+        image.scaled_add(-shift, &block);
+        block = orthonormal(image);
+        if block.is_empty() {
+            return Ok((Vec::new(), block));
+        }
+        image = times(&block)?;
+    }
     // The principal axes within the span (Rayleigh and Ritz).
-    let image = times(&block)?;
     let axes = eigen(&matmul(block.view(), image.t()))?.1;
     let image = matmul(axes.view(), image.view());
     let variances = (0..image.nrows()).map(|j| dot(row(&image, j), row(&image, j)).sqrt());
@@ -323,11 +386,11 @@ fn orthonormal(mut block: Array2<f32>) -> Array2<f32> {
                 update(line, other, |x, y| x - along * y);
             }
             after = dot(line, line);
-            if after > 0.1 * last {
+            if after > CANCELLED * last {
                 break;
             }
         }
-        if after > 1e-11 * before && after.is_normal() {
+        if after > DEPENDENT * before && after.is_normal() {
             let factor = after.sqrt().recip();
             change(line, |x| x * factor);
             kept += 1;

@@ -1,0 +1,149 @@
+//! The groups that are decided by stated rules, in a fixed order, before the fitted rule is asked.
+//! `docs/method.md` gives the same rules in words.
+
+use std::f32::consts::LN_2;
+
+use super::constants::{
+    CLEAR_VALLEY, CLUSTER, DIP_NATS, DISTRUST_NATS, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS, LEVELS,
+    NEARLY_HALF, ROUND_NOISE, SHOULDER, SIGNATURE, STRAYS, TAIL, TRUST_NATS,
+};
+use super::lanes::ln;
+use super::measure::{Contrast, Levels};
+use super::sample::Sample;
+use crate::estimators::fit::Reason;
+use crate::estimators::trust;
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub enum Ruling {
+    /// It stays, and is no cause for doubt.
+    Ordinary,
+    /// It stays, but the user may want to know of it.
+    Half,
+    Gross,
+}
+
+/// `after_far_rows`: rows that were far out in many columns have gone, and this may be the last of them.
+pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Ruling> {
+    if is_trusted(c) {
+        return Some(Ruling::Ordinary);
+    }
+    let is_distrusted = c.trusted.absence > DISTRUST_NATS;
+    let levels = Levels::new(sample, c);
+    let may_be_a_step = !is_distrusted && c.over_radius() < FAR_BEYOND;
+    if is_outnumbering(c) || (may_be_a_step && levels.is_a_step_from_the_body()) {
+        return Some(Ruling::Ordinary);
+    }
+    if is_gross(c) {
+        return Some(Ruling::Gross);
+    }
+    if !is_distrusted
+        && (levels.rests_on_a_limit() || is_on_the_grid(c, &levels) || is_tail(c, after_far_rows))
+    {
+        return Some(Ruling::Ordinary);
+    }
+    if is_a_stray_clump(c) || breaks_the_correlations(c) {
+        return Some(Ruling::Gross);
+    }
+    is_half(c).then_some(Ruling::Half)
+}
+
+/// Whether the sample may have the majority wrong: about half of it is a speck within the rest.
+pub fn is_too_close(c: &Contrast) -> bool {
+    c.share > NEARLY_HALF && c.radius() < FAR_BEYOND.recip() && c.carrier.ties == 0.0
+}
+
+/// It holds its share of the trusted rows.
+fn is_trusted(c: &Contrast) -> bool {
+    let (hits, count) = (c.trusted.hits, c.trusted.count);
+    match c.cut.valley > CLEAR_VALLEY {
+        true => {
+            trust::holds_its_share(hits, count, f64::from(c.share), f64::from(c.rows / c.share))
+        }
+        // A cut through an overlap takes some native rows with any group.
+        false => {
+            hits as f32 >= (c.share * count as f32).max(1.0) || c.trusted.absence < -TRUST_NATS
+        }
+    }
+}
+
+/// It has more rows than its body, which is a few heavy ones and so shows no spread.
+fn is_outnumbering(c: &Contrast) -> bool {
+    c.body.rows < FEW_ROWS && c.rows > c.body.rows
+}
+
+/// Far beyond all other rows and past an empty stretch, as whole rows or at one value of a column;
+/// or so far out in many columns that no tail could be.
+fn is_gross(c: &Contrast) -> bool {
+    let as_rows = c.over_radius().max(c.radius()) > FAR_BEYOND && c.cut.valley > ln(FAR_BEYOND);
+    let as_cells = c.carrier.is_stuck
+        && (!c.carrier.rests_on_few || c.share > CLUSTER.share)
+        && c.carrier.distance.min(c.cut.separation) > FAR_BEYOND;
+    let as_a_ladder = c.in_few_columns < TAIL.in_few_columns && c.pull() > TAIL.gross_pull;
+    as_rows || as_a_ladder || (as_cells && c.cut.valley > ln(FAR_BEYOND) / 2.0)
+}
+
+/// The next level of one discrete column, or a point that a few discrete columns often meet at.
+fn is_on_the_grid(c: &Contrast, levels: &Levels) -> bool {
+    let is_a_point = c.radius() < *CLUSTER.radii.start() && c.columns <= LEVELS.columns as f32;
+    let is_common = c.carrier.ties > LEVELS.reached.sqrt() && c.support.off_grid < LEVELS.off_grid;
+    !c.is_told()
+        && ((is_a_point && is_common)
+            || (c.in_one_column > TAIL.in_few_columns && levels.is_the_next_level()))
+}
+
+/// A few rows of a small table, bunched past a doubling of the distance and far out on their line. Natural tails
+/// seldom end so, and to be wrong about so few rows costs little.
+fn is_a_stray_clump(c: &Contrast) -> bool {
+    is_a_clump(c)
+        && c.rows <= STRAYS.rows
+        && STRAYS.shares.contains(&c.share)
+        && c.cut.separation > STRAYS.separation
+        && c.over_radius().max(c.radius()) > STRAYS.radii
+}
+
+/// Far from the body's subspace, and yet about its centre, so that to be wrong costs nothing.
+fn breaks_the_correlations(c: &Contrast) -> bool {
+    c.reason == Reason::Far
+        && c.cut.separation > FAR_BEYOND
+        && c.cut.valley > ln(TAIL.widest_valley)
+        && c.cut.dip > DIP_NATS
+        && c.squared_distance() * c.share.powi(2) < c.body.trace / c.table_rows
+}
+
+fn is_a_clump(c: &Contrast) -> bool {
+    c.cut.valley > LN_2 && c.cut.taper < TAIL.clump.0 && c.rows >= TAIL.clump.1
+}
+
+/// The rows thin out with no dip, in a few columns or in columns that lean that way without it.
+fn is_tail(c: &Contrast, after_far_rows: bool) -> bool {
+    // Amounts that crowd at zero skip such factors too, but then trail off.
+    let trails_off = c.cut.taper > TAIL.longer_taper && c.cut.dip < DIP_NATS / 2.0;
+    let is_apart = c.cut.valley > ln(TAIL.widest_valley) && c.rows >= FEW_ROWS / 2.0 && !trails_off;
+    if c.cut.dip > DIP_NATS || is_apart || is_a_clump(c) {
+        return false;
+    }
+    // Between a shoulder and a tail only many round columns, or the user, can tell.
+    let is_narrow = c.columns <= FEW_CARRIERS as f32;
+    let is_long = c.cut.taper > SHOULDER - c.rows.sqrt().recip();
+    let is_odd = c.support.off_grid > CLUSTER.off_grid || c.over_radius() > FAR_BEYOND / 2.0;
+    let is_modest = c.pull() < TAIL.pull
+        && !(after_far_rows && is_odd && c.over_radius() > TAIL.after_far_rows);
+    (is_narrow && !c.is_told())
+        || (is_long
+            && (c.in_few_columns > TAIL.in_few_columns || (is_modest && c.lean > TAIL.lean)))
+}
+
+/// A large cluster like the rest of the table, and so as much its body as the rest is.
+fn is_half(c: &Contrast) -> bool {
+    let is_alike = c.columns < ROUND_NOISE.columns
+        || (CLUSTER.radii.contains(&c.radius()) && c.support.off_grid < CLUSTER.off_grid);
+    let own_distance = c.offset.gap / c.offset.variance.sqrt();
+    let is_a_signature =
+        own_distance > SIGNATURE.distance.max(SIGNATURE.narrower * c.over_widest());
+    c.share > CLUSTER.share
+        && is_alike
+        && c.over_widest() < CLUSTER.distance
+        && !(is_a_signature && c.share < SIGNATURE.share)
+        && !c.is_in_round_noise()
+        && !c.is_told()
+}

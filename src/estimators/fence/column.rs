@@ -1,0 +1,341 @@
+//! Finds the gaps in one column.
+
+use super::constants::{
+    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, GAP, RESIDUE, SPACINGS, WATCH_MARGIN,
+};
+use super::gap::Gap;
+
+/// Equal cells. On a side of the median, `value` is their distance from it.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    value: f64,
+    weight: f32,
+    rows: f32,
+}
+
+/// The cells from `low` to `high` are a sample, in which each stands for `rows` rows.
+#[derive(Clone, Copy)]
+pub struct Thinned {
+    pub low: f64,
+    pub high: f64,
+    pub rows: f64,
+}
+
+/// Serves one column after another, in the same memory.
+#[derive(Default)]
+pub struct Column {
+    levels: Vec<Level>,
+    /// Below and above the median, the farthest first.
+    sides: [Vec<Level>; 2],
+    /// A value that may be common, with its weight and rows. Its cells need no sorting.
+    common: (f64, f64, f64),
+    thinned: Option<Thinned>,
+    pub centre: f64,
+    weight: f64,
+    rows_at_centre: f64,
+}
+
+impl Column {
+    pub fn start(&mut self, common: f64, thinned: Option<Thinned>) {
+        self.levels.clear();
+        (self.common, self.thinned) = ((common, 0.0, 0.0), thinned);
+    }
+
+    /// A cell that is not finite is left out.
+    #[inline(always)]
+    pub fn push(&mut self, value: f64, weight: f64, rows: f64) {
+        if value == self.common.0 {
+            self.common.1 += weight;
+            self.common.2 += rows;
+        } else if value.is_finite() {
+            let (weight, rows) = (weight as f32, rows as f32);
+            self.levels.push(Level {
+                value,
+                weight,
+                rows,
+            });
+        }
+    }
+
+    /// Adds the gaps of each side to `gaps`, the outermost first. `allowance` is as in `Gap`.
+    pub fn find_gaps(&mut self, column: usize, allowance: f64, gaps: &mut Vec<Gap>) {
+        self.split_at_the_median();
+        for above in [false, true] {
+            let (side, mut first, mut passed) = (&self.sides[usize::from(above)], 0, 0.0);
+            for (last, level) in side.iter().enumerate() {
+                passed += f64::from(level.weight);
+                if 2.0 * passed >= self.weight {
+                    break;
+                }
+                if side
+                    .get(last + 1)
+                    .is_some_and(|next| level.value < GAP * next.value)
+                {
+                    continue;
+                }
+                if let Some(mut gap) = self.gap(column, above, first, last, allowance) {
+                    gap.is_wild = gap.condemns();
+                    first = if gap.is_wild { last + 1 } else { first };
+                    gaps.push(gap);
+                }
+            }
+        }
+    }
+
+    /// The farthest distance from the median, if a third of the cells are at it.
+    pub fn jump(&self) -> Option<f64> {
+        let farthest = self.sides.iter().filter_map(|side| side.first());
+        let is_tied = 2.0 * self.rows_at_centre >= rows(&self.sides[0]) + rows(&self.sides[1]);
+        is_tied.then(|| farthest.fold(0.0, |most, level| level.value.max(most)))
+    }
+
+    /// Whether so few cells differ from the median that a sample may not show what the others hold.
+    pub fn is_rare(&self) -> bool {
+        let rows: f32 = self.sides.iter().flatten().map(|level| level.rows).sum();
+        f64::from(rows) < ENOUGH_CELLS
+    }
+
+    fn split_at_the_median(&mut self) {
+        let (value, weight, rows) = self.common;
+        if weight > 0.0 && value.is_finite() {
+            let (weight, rows) = (weight as f32, rows as f32);
+            self.levels.push(Level {
+                value,
+                weight,
+                rows,
+            });
+        }
+        let levels = &mut self.levels;
+        levels.sort_unstable_by_key(|level| rank_of(level.value));
+        levels.dedup_by(|next, level| {
+            next.value == level.value && {
+                level.weight += next.weight;
+                level.rows += next.rows;
+                true
+            }
+        });
+        self.weight = levels.iter().map(|level| f64::from(level.weight)).sum();
+        let mut passed = 0.0;
+        let median = levels.iter().find(|level| {
+            passed += f64::from(level.weight);
+            2.0 * passed >= self.weight
+        });
+        self.centre = median.map_or(0.0, |level| level.value);
+        self.rows_at_centre = 0.0;
+        self.sides.iter_mut().for_each(Vec::clear);
+        for &level in &*levels {
+            let value = (level.value - self.centre).abs().min(f64::MAX);
+            match is_residue(value) {
+                true => self.rows_at_centre += f64::from(level.rows),
+                false => self.sides[usize::from(level.value > self.centre)]
+                    .push(Level { value, ..level }),
+            }
+        }
+        self.sides[1].reverse();
+    }
+
+    /// The gap inside the levels `first..=last` of a side, if it is one.
+    fn gap(
+        &self,
+        column: usize,
+        above: bool,
+        first: usize,
+        last: usize,
+        allowance: f64,
+    ) -> Option<Gap> {
+        let (side, other) = (
+            &self.sides[usize::from(above)],
+            &self.sides[usize::from(!above)],
+        );
+        let (outer, own, nearest) = (&side[first..=last], &side[last + 1..], side[last].value);
+        let (across, other) = other.split_at(other.partition_point(|level| level.value >= nearest));
+        let (inner, outer_rows) = (rows(own) + rows(other), rows(outer));
+        // The cells nearest the median have wide gaps among them, so a majority must lie inside.
+        let outside = [&side[..=last], across];
+        let is_outnumbered = outside.map(rows).iter().sum::<f64>() >= inner + self.rows_at_centre;
+        if 2.0 * outside.map(weight).iter().sum::<f64>() >= self.weight
+            || (is_outnumbered && inner < ENOUGH_CELLS)
+        {
+            return None;
+        }
+        let edge = own.first().map_or(0.0, |level| level.value);
+        // A sample says nothing of the stretch between its last cell and the first that was looked up.
+        let sampled = self.sampled_reach(above);
+        let reach = match inner > 0.0 {
+            true => edge.max(quantile(
+                own,
+                other,
+                if own.len() < FEWEST_SPACINGS {
+                    0.25
+                } else {
+                    0.5
+                },
+            )),
+            false if self.is_a_set_point(above, nearest, &side[..=last]) => self.centre.abs(),
+            false => 0.0,
+        };
+        let reach = reach.max(if nearest > sampled { sampled } else { 0.0 });
+        if reach == 0.0 || nearest < GAP * reach {
+            return None;
+        }
+
+        let logs = outer
+            .iter()
+            .map(|level| f64::from(level.rows) * level.value.ln());
+        let (ratio, sign) = (nearest.ln() - reach.ln(), if above { 1.0 } else { -1.0 });
+        let (nats, spacings) = self.evidence(ratio, above, &side[first..], outer.len());
+        let is_even = self.thinned.is_none()
+            && across.is_empty()
+            && other
+                .first()
+                .is_some_and(|level| level.value > EVEN.0 * edge);
+        let nats = nats.max(if is_even {
+            even_evidence(nearest - reach, outer_rows, [own, other])
+        } else {
+            0.0
+        });
+        // Outer cells that the sample missed may be a little nearer, the more so the more they vary.
+        let typical = outer[outer.len() / 2].value;
+        let nearer = nearest - 2.0 * (typical - nearest) - WATCH_MARGIN * (nearest - reach);
+        Some(Gap {
+            column,
+            above,
+            centre: self.centre,
+            limit: self.centre + sign * nearer.max(reach.sqrt() * nearest.sqrt()),
+            edge: self.centre + sign * edge,
+            farthest: outer[0].value,
+            ratio,
+            height: logs.sum::<f64>() / outer_rows - reach.ln(),
+            top: outer[0].value.ln() - reach.ln(),
+            outer: outer_rows,
+            outer_share: weight(outer) / self.weight * (1.0 - outer_rows.recip()),
+            beyond: rows(&side[..=last]),
+            share: weight(&side[..=last]) / self.weight,
+            inner,
+            is_tied: self.rows_at_centre > inner.max(1.0),
+            is_level: outer.len() == 1 && outer_rows > 1.0,
+            is_zero: outer.len() == 1 && self.centre + sign * nearest == 0.0,
+            nats,
+            allowance,
+            spacings,
+            outer_nats: outer_evidence(ratio, outer),
+            is_wild: false,
+        })
+    }
+
+    /// In a Pareto tail the spacings of the logarithms, each times its rank, are independent and
+    /// exponential with one mean (Renyi). So the gap can be set against those beneath it by an F
+    /// test. Ranks count from the nearer end, as small distances have a tail too.
+    fn evidence(&self, ratio: f64, above: bool, side: &[Level], outer: usize) -> (f64, usize) {
+        let (all, sampled) = (rows(side), self.sampled_reach(above));
+        let stands_for = |level: &Level| match self.thinned {
+            Some(thinned) if level.value <= sampled => thinned.rows,
+            _ => 1.0,
+        };
+        let rank = |passed: f64, level: &Level| passed * (all - passed) / all / stands_for(level);
+        let mut passed = 0.0;
+        let mut spacings = side.windows(2).map(|pair| {
+            passed += f64::from(pair[0].rows);
+            rank(passed, &pair[0]) * (pair[0].value / pair[1].value).ln()
+        });
+        let total = |(sum, count): (f64, usize), x: f64| (sum + x, count + 1);
+        let beyond = spacings.by_ref().take(outer - 1).fold((0.0, 0), total);
+        let (cells, nearest) = (rows(&side[..outer]), &side[outer - 1]);
+        let at_the_gap = rank(cells, nearest) * ratio;
+        let wanted = ((2.0 * cells / stands_for(nearest)) as usize).clamp(SPACINGS.0, SPACINGS.1);
+        // If the outer cells are foreign, the first spacings beneath are the ends of the true tail,
+        // and far too wide for their ranks. The outer cells' own then take their place.
+        let replaced = beyond.1.min(wanted.min(side.len() - outer) / 3);
+        let first = spacings
+            .by_ref()
+            .skip(1)
+            .take(replaced)
+            .fold((0.0, 0), total);
+        let rest = spacings.take(wanted - first.1).fold((0.0, 0), total);
+        let test = |(sum, count): (f64, usize)| f_test(at_the_gap, sum + rest.0, count + rest.1);
+        let own = (beyond.0 / beyond.1.max(1) as f64 * first.1 as f64, first.1);
+        (test(first).max(test(own)), first.1 + rest.1)
+    }
+
+    /// Whether the common value gives a scale. In a centred flag it only balances the `outer` cells.
+    fn is_a_set_point(&self, above: bool, distance: f64, outer: &[Level]) -> bool {
+        let balance =
+            distance * weight(outer) / self.weight / self.centre * if above { -1.0 } else { 1.0 };
+        let is_centred = balance > 0.0 && (above || balance.ln().abs() < CENTRED.ln());
+        self.rows_at_centre >= FEW_CELLS && self.centre.abs() > RESIDUE.0 && !is_centred
+    }
+
+    fn sampled_reach(&self, above: bool) -> f64 {
+        self.thinned.map_or(0.0, |Thinned { low, high, .. }| {
+            (if above { high } else { low } - self.centre).abs()
+        })
+    }
+}
+
+/// Minus the logarithm of the chance that an exponential value is so large, when `count` others
+/// with the same mean add up to `sum`.
+fn f_test(value: f64, sum: f64, count: usize) -> f64 {
+    if count == 0 {
+        return 0.0;
+    }
+    count as f64 * (value / sum.max(f64::MIN_POSITIVE)).ln_1p()
+}
+
+/// A body that reaches as far on its other side has no long tail, so the spacings themselves stand
+/// in for their logarithms, and both sides are heard.
+fn even_evidence(width: f64, outer: f64, sides: [&[Level]; 2]) -> f64 {
+    let (mut sum, mut count) = (0.0, 0);
+    for (side, mut passed) in sides.into_iter().zip([outer, 0.0]) {
+        for pair in side.windows(2).take(SPACINGS.0 / 2) {
+            passed += f64::from(pair[0].rows);
+            (sum, count) = (sum + passed * (pair[0].value - pair[1].value), count + 1);
+        }
+    }
+    f_test(outer * width, sum, count) - EVEN.1
+}
+
+/// The gap against the nearest spacings among the outer cells, if they are not a few levels.
+fn outer_evidence(ratio: f64, outer: &[Level]) -> f64 {
+    let nearest = &outer[outer.len().saturating_sub(SPACINGS.0 + 1)..];
+    let (count, span) = (
+        nearest.len() - 1,
+        nearest[0].value / nearest[nearest.len() - 1].value,
+    );
+    let is_smooth = nearest.len() as f64 >= ENOUGH_CELLS.max(rows(nearest) / 2.0);
+    f_test(ratio, span.ln(), if is_smooth { count } else { 0 })
+}
+
+fn rows(levels: &[Level]) -> f64 {
+    levels.iter().map(|level| f64::from(level.rows)).sum()
+}
+
+fn weight(levels: &[Level]) -> f64 {
+    levels.iter().map(|level| f64::from(level.weight)).sum()
+}
+
+/// The distance that this `share` of the cells on two sides reach.
+fn quantile<'a>(mut a: &'a [Level], mut b: &'a [Level], share: f64) -> f64 {
+    let mut missing = (rows(a) + rows(b)) * share;
+    loop {
+        if a.is_empty() || b.first().is_some_and(|level| level.value > a[0].value) {
+            (a, b) = (b, a);
+        }
+        missing -= f64::from(a[0].rows);
+        if missing <= 0.0 {
+            return a[0].value;
+        }
+        a = &a[1..];
+    }
+}
+
+/// Zero, or what `0.3 - 0.1 - 0.2` leaves of it.
+fn is_residue(distance: f64) -> bool {
+    let (largest, bits) = RESIDUE;
+    distance < largest && distance.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - bits
+}
+
+/// Integers that sort as the values do, and faster.
+fn rank_of(value: f64) -> i64 {
+    let bits = value.to_bits() as i64;
+    bits ^ (bits >> 63 & i64::MAX)
+}

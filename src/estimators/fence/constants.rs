@@ -1,0 +1,111 @@
+//! The fence's constants, each with its origin. `docs/method.md` states the rule that they make.
+
+// A gap in one column
+
+/// The narrowest gap, as the ratio of the distances from the median on its two sides. Levels of a
+/// count or a rating are never farther apart.
+pub const GAP: f64 = 2.0;
+/// A gap that needs no test, given `ENOUGH_CELLS` inside it. A tail with a mean puts it before its
+/// last `FEW_CELLS` cells once in ten tables at most, and they move the mean by under two errors.
+pub const SURE_GAP: f64 = 10.0;
+pub const ENOUGH_CELLS: f64 = 10.0;
+pub const FEW_CELLS: f64 = 3.0;
+/// Removing `m` rows wrongly costs up to `sqrt(m)` standard errors, and natural gaps mostly hold
+/// a large share. So the typical cell beyond a gap must be so many times as far out, by their share.
+pub const HEIGHT_BY_SHARE: [(f64, f64); 3] = [(0.2, GAP), (0.3, 8.0), (0.4, 100.0)];
+/// What the tail beneath a gap makes with a chance above `exp(-NATS)`, 1 in 150, is no evidence.
+pub const NATS: f64 = 5.0;
+/// Beyond a gap that needs a test, many cells must lie within this share of its width, on average.
+/// Cells that trail off are a tail of their own.
+pub const BUNCHED: f64 = 0.5;
+/// A body is even if its other side reaches the first share as far. That is a second test of one
+/// gap, and an even body may still have tails, so it forfeits the second in nats.
+pub const EVEN: (f64, f64) = (0.6, 2.0);
+/// The spacings that show what that tail is like: this many, or two for each cell beyond the gap.
+pub const SPACINGS: (usize, usize) = (20, 200);
+/// A column with fewer is discrete, and its next level may be anywhere short of `SURE_GAP`.
+pub const FEWEST_SPACINGS: usize = 5;
+/// Amounts that crowd at zero have wide gaps among their smallest. At a gamma law's shape of 0.15
+/// a gap's logarithm times the cells inside it passes this once in 400.
+pub const BEYOND_CROWDING: f64 = 40.0;
+/// A column that is otherwise one value, other than zero, has that value for a scale. It may jump
+/// by the first factor to one other value, and by the second to many.
+pub const SET_POINT_GAPS: (f64, f64) = (30.0, 1e3);
+/// A column was centred if its common value is negative, or cancels the others within this factor.
+pub const CENTRED: f64 = 1.3;
+/// A difference below this with so few significant bits is left over from a subtraction.
+pub const RESIDUE: (f64, u32) = (1e-9, 10);
+
+// Against the other columns
+
+/// Where many columns have gaps, a gap must be this much rarer, in nats, than their widest.
+pub const RIVAL_NATS: f64 = 4.0;
+/// Natural cells go far out together, as a tissue's do in its genes, so they count as at most so many.
+pub const CELLS_APART: f64 = 2.0;
+/// Fewer columns than `RIVALS` make no habit. A gap stands out if its strength, or else its evidence,
+/// is `LEAD` times what so many columns reach.
+pub const RIVALS: f64 = 5.0;
+pub const LEAD: (f64, f64) = (1.5, 2.0);
+/// No other column excuses a cell the first number of times as far out as `ENOUGH_CELLS` others.
+/// If the share `HABIT` of the columns have such cells, as counts of microbes do, the second holds.
+pub const NO_EXCUSE: (f64, f64) = (25.0, 500.0);
+pub const HABIT: f64 = 0.05;
+/// Damage is widespread if the median column's evidence is the first of these, which allows for
+/// columns that all tell the same tale, plus the second over the root of their number.
+pub const WIDESPREAD_NATS: (f64, f64) = (3.0, 4.0);
+/// A gap of `SURE_GAP` counts as this much there, however few rows there are.
+pub const SURE_NATS: f64 = 3.5;
+/// The square root of a Poisson count varies by a half, so this is four standard deviations.
+pub const PLAUSIBLE_MISS: f64 = 2.0;
+/// In choosing among plausible gaps, a squared miss costs this much of the logarithm of the ratio.
+pub const MISS_COST: f64 = 0.35;
+
+pub struct Peculiar {
+    /// Rows are unlike the others if their squared t statistics have this mean, which chance passes
+    /// once in twenty when the columns all tell one tale. None counts for more than `most`.
+    pub mean: f64,
+    pub most: f64,
+    /// So many columns are heard. Cost.
+    pub columns: usize,
+}
+
+pub const PECULIAR: Peculiar = Peculiar {
+    mean: 4.0,
+    most: 25.0,
+    columns: 256,
+};
+
+pub struct Framed {
+    /// A jump is usual if this share of the columns reach within these factors of it.
+    pub alike_share: f64,
+    pub alike: (f64, f64),
+    /// It takes so many columns to show it, and at most `columns` are read. Cost.
+    pub fewest_columns: usize,
+    pub columns: usize,
+    /// The inner rows recur in so many times as many columns as the outer ones.
+    pub recurrence: f64,
+}
+
+pub const FRAMED: Framed = Framed {
+    alike_share: 0.2,
+    alike: (0.6, 8.0),
+    fewest_columns: 3,
+    columns: 16,
+    recurrence: 1.7,
+};
+
+// Long and wide tables
+
+/// So many columns are enough to name the rows that are wild in all. Cost.
+pub const JURY: usize = 3;
+/// Up to the first number of rows all are read, and beyond that a sample of the second. Cost.
+pub const SAMPLE_ROWS: (usize, usize) = (8192, 2048);
+/// A sample settles a gap with so many cells beyond it. Fewer are looked up in all rows.
+pub const SETTLED_CELLS: f64 = 16.0;
+/// Cells are looked up from this share farther out than the sample reaches, which few are.
+pub const WATCH_MARGIN: f64 = 0.1;
+/// Four standard errors below a half, in that sample. A larger share may be the majority.
+pub const NEARLY_HALF: f64 = 0.455;
+/// With at most the first number of rows, chance makes many gaps, and the second number of
+/// columns is enough to learn which. Cost.
+pub const VOTERS: (usize, usize) = (256, 2048);

@@ -1,0 +1,204 @@
+//! Reads a table column by column, and judges the gaps that it finds.
+
+use std::ops::Range;
+
+use ndarray::ArrayView1;
+
+use super::column::Column;
+use super::constants::VOTERS;
+use super::gap::Gap;
+use super::habits::Habits;
+use super::screen::{Glance, Screen};
+use crate::error::Result;
+use crate::estimators::prior::Prior;
+use crate::estimators::sorting::LANES;
+use crate::exec::Exec;
+use crate::rows::{Rows, Sparse};
+
+/// Gathered at a time, to stay in the cache.
+const BLOCK_CELLS: usize = 1 << 15;
+/// Columns of a sparse table in one task.
+const SPARSE_BLOCK: usize = 512;
+
+/// What some columns hold.
+#[derive(Default)]
+pub struct Reading {
+    /// By column, then by side, then from the outside in.
+    pub gaps: Vec<Gap>,
+    pub varying: usize,
+    /// How far each column reaches that is largely one value and has no wild gap.
+    pub jumps: Vec<f64>,
+    /// One for each column, if the rows are a sample.
+    pub spans: Vec<Span>,
+    /// Whether most columns have wild cells.
+    pub is_widespread: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub centre: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+/// The rows that are read, and the weight of each.
+pub struct Reader<'a> {
+    pub exec: &'a Exec,
+    pub table: &'a dyn Rows,
+    pub rows: Vec<usize>,
+    pub weights: Vec<f64>,
+    pub is_sample: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(exec: &'a Exec, table: &'a dyn Rows, prior: &Prior, size: usize, seed: u64) -> Self {
+        let (rows, weights) = prior.sample(size, seed);
+        Self {
+            exec,
+            table,
+            rows,
+            weights,
+            is_sample: size < prior.count,
+        }
+    }
+
+    pub fn allowance(&self) -> f64 {
+        (self.table.shape().1 as f64).ln()
+    }
+
+    pub fn read(&self) -> Result<Reading> {
+        let (n, d) = (self.rows.len(), self.table.shape().1);
+        let (screen, blocks) = (Screen::new(n), self.blocks());
+        let read = |blocks: &[Range<usize>], least_height: f64| {
+            join(self.exec, blocks.len(), |i| {
+                self.block(blocks[i].clone(), &screen, least_height)
+            })
+        };
+        if n > VOTERS.0 || d <= VOTERS.1 {
+            return Ok(read(&blocks, 0.0)?.judged());
+        }
+        let stride = d.div_ceil(VOTERS.1);
+        let voters: Vec<_> = blocks.iter().step_by(stride).cloned().collect();
+        let scale = d as f64 / voters.iter().map(Range::len).sum::<usize>() as f64;
+        let votes = read(&voters, 0.0)?;
+        let habits = Habits::new(&votes.gaps, votes.varying, scale);
+        join(self.exec, blocks.len(), |i| {
+            let block = self.block(blocks[i].clone(), &screen, habits.least_height())?;
+            Ok(block.judged_by(&habits).without_harmless_gaps())
+        })
+    }
+
+    pub fn blocks(&self) -> Vec<Range<usize>> {
+        let width = (BLOCK_CELLS / self.rows.len())
+            .max(1)
+            .next_multiple_of(LANES);
+        let d = self.table.shape().1;
+        (0..d).step_by(width).map(|j| j..d.min(j + width)).collect()
+    }
+
+    fn block(&self, columns: Range<usize>, screen: &Screen, least_height: f64) -> Result<Reading> {
+        let cells = self.table.gather(self.exec, &self.rows, columns.clone())?;
+        let (mut reading, mut column) = (Reading::default(), Column::default());
+        let glances = screen.glance(cells.view(), least_height);
+        // The screen counts rows, and a few heavy ones may be the body.
+        let is_even = self.weights.iter().all(|&w| w == self.weights[0]);
+        for (k, glance) in glances.into_iter().enumerate() {
+            let Glance {
+                centre, low, high, ..
+            } = glance;
+            let mut span = Span { centre, low, high };
+            reading.varying += usize::from(low < high);
+            if glance.may_have_gap || (low < high && (!is_even || self.table.shape().1 == 1)) {
+                column.start(centre, None);
+                self.fill(&mut column, cells.column(k));
+                reading.add(&mut column, columns.start + k, self.allowance());
+                span.centre = column.centre;
+                if self.is_sample && column.is_rare() {
+                    (span.low, span.high) = (span.centre, span.centre);
+                }
+            }
+            reading.spans.extend(self.is_sample.then_some(span));
+        }
+        Ok(reading)
+    }
+
+    fn fill(&self, column: &mut Column, cells: ArrayView1<f64>) {
+        for (&x, &weight) in cells.iter().zip(&self.weights) {
+            column.push(x, weight, 1.0);
+        }
+    }
+
+    /// `columns` is the table, transposed. All rows are read.
+    pub fn read_sparse(&self, columns: &Sparse<f64>, prior: &Prior) -> Result<Reading> {
+        let d = columns.shape().0;
+        let block = |block: usize| {
+            let (mut reading, mut column) = (Reading::default(), Column::default());
+            for j in block * SPARSE_BLOCK..d.min((block + 1) * SPARSE_BLOCK) {
+                let (mut weight, mut rows) = (prior.usable, prior.count as f64);
+                column.start(0.0, None);
+                for (i, x) in columns.stored(j).filter(|&(i, _)| prior.weight(i) > 0.0) {
+                    column.push(x, prior.weight(i), 1.0);
+                    (weight, rows) = (weight - prior.weight(i), rows - 1.0);
+                }
+                column.push(0.0, if rows > 0.0 { weight } else { 0.0 }, rows);
+                reading.add(&mut column, j, self.allowance());
+                reading.varying += usize::from(rows < prior.count as f64);
+            }
+            Ok(reading)
+        };
+        Ok(join(self.exec, d.div_ceil(SPARSE_BLOCK), block)?.judged())
+    }
+}
+
+impl Reading {
+    fn add(&mut self, column: &mut Column, place: usize, allowance: f64) {
+        let before = self.gaps.len();
+        column.find_gaps(place, allowance, &mut self.gaps);
+        if !self.gaps[before..].iter().any(|gap| gap.is_wild) {
+            self.jumps.extend(column.jump());
+        }
+    }
+
+    pub fn judged(self) -> Self {
+        if self.gaps.is_empty() || self.varying < 2 {
+            return self;
+        }
+        let habits = Habits::new(&self.gaps, self.varying, 1.0);
+        self.judged_by(&habits)
+    }
+
+    fn judged_by(mut self, habits: &Habits) -> Self {
+        habits.judge(&mut self.gaps);
+        self.is_widespread = habits.is_widespread();
+        self
+    }
+
+    fn without_harmless_gaps(mut self) -> Self {
+        self.gaps.retain(|gap| gap.is_wild);
+        self
+    }
+}
+
+/// The readings of `count` blocks of columns, as one.
+pub fn join(
+    exec: &Exec,
+    count: usize,
+    block: impl Fn(usize) -> Result<Reading> + Sync,
+) -> Result<Reading> {
+    if count == 1 {
+        return block(0);
+    }
+    let mut whole = Ok(Reading::default());
+    exec.fold(count, block, |_, part| match (&mut whole, part) {
+        (Ok(whole), Ok(part)) => {
+            whole.gaps.extend(part.gaps);
+            whole.spans.extend(part.spans);
+            whole.jumps.extend(part.jumps);
+            whole.varying += part.varying;
+            whole.is_widespread |= part.is_widespread;
+        }
+        (Ok(_), Err(error)) => whole = Err(error),
+        (Err(_), _) => {}
+    })?;
+    whole
+}

@@ -1,0 +1,129 @@
+"""Cases whose right answer anyone can see."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn import datasets
+
+from robustcore import fit_mean, robust_mean
+
+pytestmark = pytest.mark.parametrize("seed", range(6))
+
+
+@pytest.fixture
+def r(seed):
+    return np.random.default_rng(seed)
+
+
+def test_one_code_in_a_real_table(r):
+    X, i = datasets.load_breast_cancer().data, r.integers(569)
+    X[i, 1] = -999999
+    assert_allclose(robust_mean(X), np.delete(X, i, axis=0).mean(axis=0))
+
+
+def test_a_typo_in_the_narrow_column(r):
+    X = r.normal([50000, 170, 40], [10000, 10, 10], (200, 3))
+    X[0, 2] = 99999
+    assert_allclose(robust_mean(X), X[1:].mean(axis=0))
+
+
+def test_junk_of_every_size(r):
+    X = r.normal(size=(200, 5))
+    X[:40, 0] = 10 ** r.uniform(2, 6, 40)
+    fit = fit_mean(X)
+    assert_allclose(fit.mean, X[40:].mean(axis=0))
+    assert fit.converged
+
+
+def test_an_offset_in_one_real_column(r):
+    X, bad = datasets.load_wine().data, r.permutation(178) < 35
+    X[bad, 0] += 8
+    assert_allclose(robust_mean(X), X[~bad].mean(axis=0))
+
+
+def test_codes_in_a_flag(r):
+    X = np.c_[r.random(2000) < 0.05, r.integers(1, 6, (2000, 4))].astype(float)
+    X[:120, 0] = r.choice([97, 98, 99], 120)
+    assert_allclose(robust_mean(X), X[120:].mean(axis=0))
+
+
+@pytest.mark.parametrize("cells", [False, True])
+def test_a_code_under_a_skewed_column(r, cells):
+    x = r.gamma(2, 120, 9000).round()
+    x[:1600] = -200
+    assert robust_mean(x, cells=cells) == pytest.approx(x[1600:].mean())
+
+
+def test_a_dead_replicate(r):
+    X = r.lognormal(3, 1.5, 1000) * r.normal(1, 0.03, (3, 1000))
+    X[dead := r.integers(3)] = 0
+    assert_allclose(robust_mean(X), np.delete(X, dead, axis=0).mean(axis=0))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_hot_pixels_in_every_frame(r, order):
+    frames, hot = r.normal(100, 10, (15, 64, 64)), r.random((15, 64, 64)) < 0.01
+    X = np.asarray(np.where(hot, 5000, frames), order=order)
+    fit = fit_mean(X)
+    assert_allclose(fit.mean, robust_mean(X, cells=True))
+    assert fit.cells[hot].all() and fit.cells[~hot].mean() < 1e-3
+    assert np.abs(fit.mean - np.ma.array(X, mask=hot).mean(axis=0)).max() < 5
+
+
+def test_too_small_an_eps(r):
+    X = r.normal(size=(2000, 20))
+    X[:400] += 30 / np.sqrt(20)
+    with pytest.warns(RuntimeWarning, match="eps=0.05 is too small"):
+        assert_allclose(robust_mean(X, eps=0.05), X[400:].mean(axis=0))
+
+
+def test_one_hot_columns(r):
+    assert_allclose(robust_mean(np.eye(2)[r.permutation([0] * 900 + [1] * 100)]), [0.9, 0.1])
+
+
+def test_columns_that_are_zero_together(r):
+    bought = r.random(2000) < 0.1
+    items = bought * (1 + r.poisson(1, 2000))
+    X = np.c_[bought, items, items * r.lognormal(3.5, 0.5, 2000)]
+    assert_allclose(robust_mean(X), X.mean(axis=0))
+
+
+def test_a_long_tail(r):
+    x = r.lognormal(3, 1.75, 20000)
+    assert robust_mean(x) == pytest.approx(x.mean())
+
+
+def test_a_table_that_is_its_own_reference(r):
+    x = np.r_[r.normal(2, 0.1, 800), r.normal(550, 10, 200)]
+    assert robust_mean(x, reference=x) == pytest.approx(x.mean())
+
+
+def test_one_heavy_row(r):
+    X, weights = r.normal(size=(50, 3)), np.r_[60, np.ones(49)]
+    assert not fit_mean(X, sample_weight=weights).outliers.any()
+
+
+def test_sizes_from_a_mouse_to_an_elephant_with_holes(r):
+    size = r.normal(0, 2, (62, 1))
+    X = np.exp(size * [1, 0.75, 0.2, 0.25, -0.1, -0.1] + r.normal(0, 0.4, (62, 6)))
+    X[r.random(X.shape) < 0.08] = np.nan
+    assert fit_mean(X, cells=True).outliers.sum() <= 2
+
+
+def test_standardised_flags(r):
+    X = (r.random((3000, 6)) < [0.005, 0.01, 0.02, 0.3, 0.98, 0.995]) * 1.0
+    Z = (X - X.mean(axis=0)) / X.std(axis=0)
+    assert_allclose(robust_mean(Z), 0, atol=1e-9)
+
+
+def test_rows_a_little_off_every_flag_do_not_frame_the_ones(r):
+    X = (r.random((2000, 30)) < r.uniform(0.02, 0.2, 30)) * 1.0
+    X[:300] = 0.03
+    fit = fit_mean(X)
+    assert fit.cells is None and np.abs(fit.mean - X[300:].mean(axis=0)).max() < 0.035
+
+
+def test_a_small_far_group_at_the_end_of_a_long_table(r):
+    X = r.standard_normal((150_000, 128), np.float32)
+    X[-45:] += 2
+    assert np.array_equal(np.flatnonzero(fit_mean(X).outliers), np.arange(149_955, 150_000))
