@@ -229,3 +229,19 @@ def test_the_example_draws_its_picture(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["plot_compare.py", str(tmp_path / "out.png")])
     runpy.run_path(str(Path(__file__).parents[1] / "examples/plot_compare.py"), run_name="__main__")
     assert "differ in 7 of 9" in capsys.readouterr().out and (tmp_path / "out.png").exists()
+
+
+@pytest.mark.parametrize("shift", [1e-3, 0.3, 1000])
+def test_flags_and_zeros_keep_their_mean_when_a_side_is_moved(shift):
+    rng = np.random.default_rng(0)
+    A, B = orders(rng, 500), orders(rng, 500) + shift
+    assert_allclose(compare(A, B).means, [A.mean(axis=0), B.mean(axis=0)], 0.03)
+
+
+@pytest.mark.parametrize(("n", "share"), [(60, 0.01), (600, 0.01), (600, 0.05)])
+def test_wild_cells_in_most_rows_of_a_side_do_not_reach_its_mean(n, share):
+    A, B = normal(n=n, m=200, d=100)
+    wild = np.random.default_rng(1).random(B.shape) < share
+    result = compare(A, np.where(wild, 1e5, B))
+    assert_allclose(result.means[1], B.mean(axis=0, where=~wild), atol=0.05)
+    assert result.uneven_loss

@@ -168,3 +168,9 @@ def test_a_fit_that_was_stored_without_them_says_so(release):
     for ask in (lambda: fit.standard_error, fit.interval):
         with pytest.raises(ValueError, match=r"earlier release.*fit_mean again"):
             ask()
+
+
+def test_cells_that_the_fit_left_out_unasked_are_not_in_the_error():
+    X = np.random.default_rng(0).normal(size=(300, 100))
+    X[np.random.default_rng(1).random(X.shape) < 0.02] = 1e5
+    assert_allclose(fit_mean(X).standard_error, pd.DataFrame(X).mask(X == 1e5).sem())

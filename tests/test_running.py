@@ -306,3 +306,19 @@ def test_the_example_draws_its_picture(tmp_path, monkeypatch, capsys):
     assert (
         "changed its mind after 12" in capsys.readouterr().out and (tmp_path / "out.png").exists()
     )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_group_within_the_fence_goes_without_its_batch(seed):
+    running, _ = fed(normal(seed, 2000, 50), 200)
+    batch = normal(9 + seed, 400, 50)
+    batch[:100] += 0.8
+    left_out = running.update(batch)
+    assert left_out[:100].mean() > 0.9 and left_out[100:].mean() < 0.1
+
+
+@pytest.mark.parametrize("size", [2, 200])
+def test_wild_cells_in_most_rows_do_not_reach_the_mean(size):
+    X = normal(0, 1000, 50)
+    X[np.random.default_rng(1).random(X.shape) < 0.02] = 1e5
+    assert errors(fed(X, size)[0], X[X.max(axis=1) < 1e5]) < 0.5

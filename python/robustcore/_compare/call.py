@@ -96,7 +96,7 @@ def compare(
     return Comparison(
         float(pvalue),
         (outliers[0], outliers[1]),
-        _loss_pvalue(outliers, counts),
+        _loss_pvalue(sides, verdict),
         counts,
         sides.labels,
         means,
@@ -128,10 +128,12 @@ def _together(
     return spread_out_pvalue(differences / unit, errors[usable] / unit, residuals, sizes)
 
 
-def _loss_pvalue(outliers: list[np.ndarray], cell_counts: np.ndarray | None) -> float:
-    """Of the rows that were lost, and of each column's cells, with Bonferroni's adjustment."""
-    losses = np.array([[np.count_nonzero(lost)] for lost in outliers])
-    losses = losses if cell_counts is None else np.hstack([losses, cell_counts])
-    losses, (a, b) = losses[:, losses.any(axis=0)], map(len, outliers)
+def _loss_pvalue(sides: Sides, verdict: Verdict) -> float:
+    """Of lost rows, rows with a lost cell, and each column's cells, adjusted for their number."""
+    lost = (verdict.weights < 0.5)[:, None]
+    if verdict.left_out is not None:
+        lost = np.column_stack([lost, verdict.left_out.any(axis=1), verdict.left_out])
+    losses = np.array([lost[side.span].sum(axis=0) for side in sides])
+    losses, a, b = losses[:, losses.any(axis=0)], sides.a.n, sides.b.n
     least = min((fisher_pvalue(x, a, y, b) for x, y in set(zip(*losses, strict=True))), default=1)
     return min(least * max(losses.shape[1], 1), 1.0)

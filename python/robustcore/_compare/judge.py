@@ -1,6 +1,6 @@
 """Which rows go. One fit judges both sides, and never sees which row came from which."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,8 @@ class Verdict(NamedTuple):
 
     weights: Floats
     left_out: np.ndarray | None
-    non_finite: np.ndarray
+    #: Whether any row went for NaN or infinity.
+    non_finite: bool
     #: Whether the pooled fit took rows or cells that their own side holds to be ordinary.
     disputed: bool
 
@@ -28,10 +29,15 @@ def judged(sides: Sides, alignment: Alignment) -> Verdict:
     """The sides are pooled as they stand, unless they are so far apart that this sways the fit."""
     verdict = None if alignment.apart else _pooled_verdict(sides, alignment.move())
     if verdict is None or verdict.disputed:
-        a, b = (side.own_mean()[sides.columns] for side in sides)
+        a, b = (side.own_fit["mean"][sides.columns] for side in sides)
         verdict = _pooled_verdict(sides, alignment.move((a, b)))
-    for side in sides:
-        if count := np.count_nonzero(verdict.non_finite[side.span]):
+    if verdict.disputed and verdict.left_out is None and not sides.options.cells:
+        # A side in which most rows hold a wild cell keeps those rows, but without the cells.
+        sides.options.cells = any(side.own_cells is not None for side in sides)
+        if sides.options.cells:
+            return judged(sides, alignment)
+    for side in sides if verdict.non_finite else ():
+        if count := side.non_finite:
             warn(
                 f"left out {count} of {side.n} rows of {side.name}, which hold NaN, infinity or a "
                 "masked cell"
@@ -40,40 +46,31 @@ def judged(sides: Sides, alignment: Alignment) -> Verdict:
 
 
 def _pooled_verdict(sides: Sides, move: tuple[Floats, Floats]) -> Verdict:
-    fields = fitted(sides.pooled(*move), sides.options)
+    non_finite, fields = fitted(sides.pooled(*move), sides.options)
+    for side in sides if non_finite or fields is None else ():
+        side.refuse_non_finite()
     if fields is None:
-        for side in sides:
-            side.refuse_non_finite(side.n)
         raise ValueError("A and B are too far apart for their difference to be a finite number")
     weights, left_out = fields["weights"], fields.get("cells")
-    non_finite = np.zeros(len(weights), bool)
-    for reason, rows, *_ in fields["steps"]:
-        non_finite[rows] |= reason == "non-finite"
-    for side in sides:
-        side.refuse_non_finite(int(non_finite[side.span].sum()))
-    disputed = _give_back_rows(sides, fields, non_finite)
+    disputed = _give_back_rows(sides, weights, bool(non_finite))
     if left_out is not None:
         disputed |= _give_back_cells(sides, left_out)
-    return Verdict(weights, left_out, non_finite, disputed)
+    return Verdict(weights, left_out, bool(non_finite), disputed)
 
 
-def _give_back_rows(sides: Sides, fields: dict[str, Any], non_finite: np.ndarray) -> bool:
-    """Undo each step that fell on one side, if that side's own fit keeps most of those rows."""
-    weights, disputed = fields["weights"], False
-    # The last group is what the others leave, as many small steps may add up.
-    groups = [rows for _, rows, *_ in fields["steps"]] + [np.flatnonzero(weights < 0.5)]
-    is_open = ~non_finite
-    for rows in (group[is_open[group]] for group in groups):
-        parts = {side.name: _within(rows, side) for side in sides}
-        if (loser := _loser(sides, len(parts["A"]), len(parts["B"]))) is None:
-            continue
-        is_open[rows] = False
-        if loser.own_fit["weights"][parts[loser.name]].mean() > 0.5:
-            disputed = True
-            for side in sides:
-                if len(own := parts[side.name]):
-                    weights[side.span][own] = side.own_fit["weights"][own]
-    return disputed
+def _give_back_rows(sides: Sides, weights: Floats, non_finite: bool) -> bool:
+    """Undo a loss that fell on one side, if that side's own fit keeps enough to explain it."""
+    lost = {side.name: weights[side.span] < 0.5 for side in sides}
+    counts = {s.name: int(lost[s.name].sum()) - (non_finite and s.non_finite) for s in sides}
+    if (loser := _loser(sides, *counts.values())) is None:
+        return False
+    counts[loser.name] = int(np.sum(lost[loser.name] & (loser.own_fit["weights"] >= 0.5)))
+    if _loser(sides, *counts.values()) is not loser:
+        return False
+    for side in sides:
+        if counts[side.name]:
+            np.copyto(weights[side.span], side.own_fit["weights"], where=lost[side.name])
+    return True
 
 
 def _give_back_cells(sides: Sides, left_out: np.ndarray) -> bool:
@@ -82,16 +79,12 @@ def _give_back_cells(sides: Sides, left_out: np.ndarray) -> bool:
     for j in np.flatnonzero(counts.any(axis=0)):
         if (loser := _loser(sides, *counts[:, j])) is None:
             continue
-        lost, own = left_out[loser.span, j], loser.own_fit.get("cells")
+        lost, own = left_out[loser.span, j], loser.own_cells
         # What the side's own fit takes with its whole row is no more ordinary.
         agreed = lost & ((loser.own_fit["weights"] < 0.5) | (False if own is None else own[:, j]))
         if 2 * agreed.sum() < lost.sum():
             lost[:], disputed = agreed, True
     return disputed
-
-
-def _within(rows: np.ndarray, side: Side) -> np.ndarray:
-    return rows[(side.span.start <= rows) & (rows < side.span.stop)] - side.span.start
 
 
 def _loser(sides: Sides, of_a: int, of_b: int) -> Side | None:

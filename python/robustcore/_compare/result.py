@@ -147,7 +147,8 @@ class Comparison(Frozen):
             shares = np.array([[lost.mean()] for lost in self.outliers])
             if self.cell_counts is not None:
                 sizes = [[len(lost)] for lost in self.outliers]
-                shares = np.hstack([shares, self.cell_counts / sizes])
+                cells = self.cell_counts / sizes
+                shares = np.column_stack([shares, cells, cells.sum(axis=1)])
             loser = int(shares[:, np.ptp(shares, axis=0).argmax()].argmax())
             yield (
                 f"UNEVEN LOSS: {sides[loser]} lost significantly more than {sides[1 - loser]} "

@@ -12,6 +12,7 @@ import numpy as np
 
 from robustcore._common.checks import Floats
 from robustcore._common.threads import threads_for
+from robustcore._input import sparse
 from robustcore._input.chunks import Chunks
 from robustcore._input.door import Input, read
 from robustcore._input.form import Form
@@ -43,12 +44,23 @@ class Side:
 
     @cached_property
     def own_fit(self) -> dict[str, Any]:
-        """The core's fields for this side alone."""
-        return self._alone(self.options)
+        """The mean and the weights of this side alone."""
+        return self._alone(replace(self.options, certify=False, weigh_rows=True))
 
-    def own_mean(self) -> Floats:
-        known = vars(self).get("own_fit")
-        return (known or self._alone(replace(self.options, certify=False)))["mean"]
+    @cached_property
+    def own_cells(self) -> np.ndarray | None:
+        """The cells that this side alone leaves out, which only a dearer fit tells."""
+        return self._alone(self.options).get("cells")
+
+    @cached_property
+    def non_finite(self) -> int:
+        """The number of rows with NaN or infinity, unless those go cell by cell."""
+        table, rows = self.given.table, self.given.rows
+        if self.options.cells:
+            return 0
+        if isinstance(rows, tuple):
+            return int(sparse.non_finite(table)[0].sum())
+        return int((rows if isinstance(rows, Chunks) else table).non_finite()[0].sum())
 
     def moments(
         self, near: Floats, weights: Floats, left_out: np.ndarray | None
@@ -61,24 +73,25 @@ class Side:
             mean = near + rough.powers[0] / rough.masses[2] * rough.unit
         return mean[0], moments(rows, mean, weights, threads, None, left_out)
 
-    def refuse_non_finite(self, count: int) -> None:
-        """Raise what `robust_mean` would, if this many rows with NaN are too many."""
-        if 2 * count >= self.n or (count and not self.options.omit):
+    def refuse_non_finite(self) -> None:
+        """Raise what `robust_mean` would, if too many rows hold NaN."""
+        count = self.non_finite
+        if self.options.cells or 2 * count >= self.n or (count and not self.options.omit):
             with _called(self.name):
                 run(self.given.X, 0, None, None, None, self.options)
 
     def _alone(self, options: core.Options) -> dict[str, Any]:
-        fields = fitted(self.matrix, options)
-        self.refuse_non_finite(self.n if fields is None else 0)
+        fields = fitted(self.matrix, options)[1]
+        if fields is None:
+            self.refuse_non_finite()
         assert fields is not None
         return fields
 
 
-def fitted(matrix: Any, options: core.Options) -> dict[str, Any] | None:
-    """The core's fields, or None if it refused the rows that are not finite."""
+def fitted(matrix: Any, options: core.Options) -> core.Answer:
     given = read(matrix, 0, None, None, options.cells, options.n_threads)
     threads = threads_for(given.table.n * given.table.d, options.n_threads)
-    return core.call(given.rows, options, threads)[1]
+    return core.call(given.rows, options, threads)
 
 
 class Sides:

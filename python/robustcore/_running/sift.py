@@ -20,6 +20,7 @@ _CROWD_RATIO, _CROWD_ROWS, _CROWD_ROWS_PER_COLUMN = 3, 5, 0.1
 _WIDENINGS = 4
 # A batch that has no past to go by starts from a fit of this many of its rows.
 _FITTED_ROWS = 128
+# Only a certified fit tells which cells it has left out.
 _OPTIONS = core.Options(certify=True)
 
 
@@ -78,19 +79,20 @@ def sift_alone(rows: np.ndarray, weights: Floats) -> Sifted:
     chosen, counts = np.unique(np.searchsorted(usable.cumsum(), marks), return_counts=True)
     sample = rows[chosen]
     votes = None if np.ptp(usable[finite]) == 0 else counts / counts.max()
-    body = sample[kept_by_fit(sample, votes)]
-    block, excess = sift(Past(whole(body)), rows, weights, Crowd())
+    kept, mended = fitted(sample, votes)
+    block, excess = sift(Past(whole(mended[kept])), rows, weights, Crowd())
     if block is not None:
         past = Past(block)
         block.longest = _longest(past, past.lengths(rows), excess <= 1)
     return Sifted(block, excess)
 
 
-def kept_by_fit(rows: np.ndarray, weights: Floats | None = None) -> np.ndarray:
-    """A mask of the finite `rows`, which is never empty."""
+def fitted(rows: np.ndarray, weights: Floats | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the finite `rows`, never empty, and the rows with the mean in their wild cells."""
     fields = core.call(rows, _OPTIONS, 1, weights)[1]
     assert fields is not None
-    return fields["weights"] >= min(0.5, fields["weights"].max())
+    mended = np.where(fields["cells"], fields["mean"], rows) if "cells" in fields else rows
+    return fields["weights"] >= min(0.5, fields["weights"].max()), mended
 
 
 def whole(rows: np.ndarray, weights: Floats | None = None) -> Block:

@@ -9,7 +9,7 @@ from robustcore._common.checks import Floats
 from robustcore._running.blocks import WANDER, Block, pooled
 from robustcore._running.ledger import Ledger
 from robustcore._running.past import Past
-from robustcore._running.sift import Crowd, is_moved_by_minority, kept_by_fit, sift, sift_alone
+from robustcore._running.sift import Crowd, fitted, is_moved_by_minority, sift, sift_alone
 
 # The mean of fewer rows is no better evidence than the rows are, and would give them away.
 _FEWEST_IN_BATCH = 5
@@ -174,7 +174,7 @@ class Stream:
         inside = np.flatnonzero(excess <= 1)
         if not is_moved_by_minority(past, block, rows[inside]):
             return None
-        sound = inside[kept_by_fit(rows[inside])]
+        sound = inside[fitted(rows[inside])[0]]
         rest, again = sift(past, rows[sound], weights[sound], replace(self.crowd))
         if rest is None or not past.admits_sifted(rest):
             return None
