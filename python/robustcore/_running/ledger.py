@@ -79,7 +79,7 @@ class Ledger:
             block.kept = verdict
         lost = sum(block.weight for block in before if not block.kept)
         self.blocks = compacted(self.blocks, self.past, self.half_life)
-        self.unheard, self.next_vote = 0.0, max(self.entered * 3 // 2, self.entered + 1)
+        self.unheard, self.next_vote = 0.0, max(2 * self.entered - 3, self.entered + 1)
         self.summarise()
         return lost > _OVERTURNED * sum(block.weight for block in before)
 

@@ -20,8 +20,7 @@ _CROWD_RATIO, _CROWD_ROWS, _CROWD_ROWS_PER_COLUMN = 3, 5, 0.1
 _WIDENINGS = 4
 # A batch that has no past to go by starts from a fit of this many of its rows.
 _FITTED_ROWS = 128
-# Only a certified fit tells which cells it has left out.
-_OPTIONS = core.Options(certify=True)
+_WEIGHED, _CERTIFIED = core.Options(weigh_rows=True), core.Options(certify=True)
 
 
 class Sifted(NamedTuple):
@@ -89,8 +88,13 @@ def sift_alone(rows: np.ndarray, weights: Floats) -> Sifted:
 
 def fitted(rows: np.ndarray, weights: Floats | None = None) -> tuple[np.ndarray, np.ndarray]:
     """A mask of the finite `rows`, never empty, and the rows with the mean in their wild cells."""
-    fields = core.call(rows, _OPTIONS, 1, weights)[1]
+    fields = core.call(rows, _WEIGHED, 1, weights)[1]
     assert fields is not None
+    final = fields["weights"] * (1 if weights is None else weights)
+    mean, deviation = Block.of_rows(rows[final > 0], final[final > 0]).cells[:2]
+    # A mean that these weights do not give has lost single cells, which only a dearer fit tells.
+    if (np.abs(fields["mean"] / 2 - mean / 2) > 1e-4 * deviation + 1e-7 * np.abs(mean)).any():
+        fields = core.call(rows, _CERTIFIED, 1, weights)[1] or fields
     mended = np.where(fields["cells"], fields["mean"], rows) if "cells" in fields else rows
     return fields["weights"] >= min(0.5, fields["weights"].max()), mended
 
