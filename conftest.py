@@ -22,6 +22,8 @@ HEAVY_IMPORTS = {
 }
 
 collect_ignore = [str(module) for package, module in HEAVY.items() if not find_spec(package)]
+# It has shell commands too, and tests/cli/test_guide.py runs it.
+collect_ignore.append("docs/guide.md")
 
 
 @pytest.hookimpl(tryfirst=True)
