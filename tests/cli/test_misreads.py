@@ -125,7 +125,7 @@ def test_rows_that_are_just_too_long_get_no_row_names(refusal, text):
 def test_a_column_of_decimal_commas_is_not_split(report, refusal, head):
     saved(head + "1,5\n2,25\n-3,75\n1.204\n")
     assert "--decimal comma" in refusal("mean", "t.csv")
-    assert list(report("t.csv", "--decimal", "comma")["mean"].values()) == [301]
+    assert list(report("t.csv", "--decimal", "comma")["plain_mean"].values()) == [301]
 
 
 def test_two_columns_of_integers_can_be_stated(report):

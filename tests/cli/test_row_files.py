@@ -135,8 +135,9 @@ def test_text_gets_types_that_lose_nothing(output):
         f"{2**60 + 1};01234;+4930;1;1.234,5;TRUE;{10**20};NA\n2;20000;+4931;NA;2,5;false;1;x\n"
         "3;30000;+4932;3;3,5;true;2;\n"
     )
-    output("mean", "t.csv", "--columns", "x", "--eps", "0", "--clean", "c.parquet")
-    table = pq.read_table("c.parquet")
+    output("mean", "t.csv", "--columns", "x", "--clean", "c.parquet", "--removed", "r.parquet")
+    kept = pq.read_table("c.parquet")
+    table = pa.concat_tables([pq.read_table("r.parquet").select(kept.column_names), kept])
     assert table.to_pydict() == {
         "id": [2**60 + 1, 2, 3],
         "zip": ["01234", "20000", "30000"],
@@ -226,6 +227,15 @@ def test_a_wild_entry_of_a_list_becomes_null(output, small_batches, kind):
     assert pq.read_table("c.parquet")["v"].to_pylist() == lists
     assert type(pq.read_table("c.parquet")["v"].type) is type(column.type)
     assert [record["at"]["v"] for record in records_of("c.jsonl")] == lists
+
+
+def test_codes_all_over_a_table_are_emptied_unasked_and_counted(output):
+    rng = np.random.default_rng(0)
+    coded = rng.random((200, 30)) < 0.05
+    np.savetxt("t.csv", np.where(coded, -9999, rng.uniform(size=coded.shape)), "%.3f", ",")
+    text = output("mean", "t.csv", "--clean", "c.parquet")
+    assert f"Cells left out: {coded.sum()}\n  column {coded.sum(0).argmax()} is -9999" in text
+    assert (pd.read_parquet("c.parquet").isna() == coded).all(axis=None)
 
 
 def test_codes_match_by_value_or_as_words(output):

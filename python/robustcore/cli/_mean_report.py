@@ -22,7 +22,7 @@ class Labelled(NamedTuple):
 
 
 def account_of(sheet: Sheet, fit: MeanFit) -> Account:
-    names = distinct(map(shortened, sheet.names))
+    names = distinct(shortened(f"column {n}" if n.isdecimal() else n) for n in sheet.names)
     return Account(sheet.X, names, fit.outliers, fit.sample_weight, fit.groups, fit.cells)
 
 

@@ -154,6 +154,7 @@ def _compress(ax: Axes, which: str, values: Floats) -> None:
     """Logarithmic beyond ten, and with room for the kept rows however far out the others lie."""
     decades = int(np.log10(np.abs(values).max()))
     getattr(ax, f"set_{which}scale")("symlog", linthresh=10, linscale=decades / 2)
+    ax.autoscale(axis=which)  # type: ignore[arg-type]
     powers = 10.0 ** np.arange(1, decades + 1, 1 + decades // 4)
     ticks = np.r_[-powers[::-1], 0, powers]
     getattr(ax, f"set_{which}ticks")(ticks[(values.min() <= ticks) & (ticks <= values.max())])
