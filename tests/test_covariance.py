@@ -308,6 +308,7 @@ def test_frames_are_matched_by_name():
     [
         ([1, 2, 3], {}, "X must be 2-D"),
         ([[1, 2]], {}, "needs 2 finite rows"),
+        (gaussian(200, 10) + 1e6 * np.tile(np.eye(10), (20, 1)), {}, "hold a wild cell"),
         (gaussian(20, 2) * 1e200, {}, "too large or too small"),
         (gaussian(20, 2), {"n_components": 3}, "n_components must be at most 2"),
         (gaussian(20, 2), {"support_fraction": 0.2}, "support_fraction must lie"),

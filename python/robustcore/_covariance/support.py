@@ -32,6 +32,11 @@ def find_support(
 ) -> Support:
     """The rows that the mean keeps, less foreign groups; or with `share`, their tight core."""
     fit = fit_mean(rows, reference=reference, seed=seed, n_threads=threads)
+    if fit.cells is not None:
+        raise ValueError(
+            "half of the rows of X or more hold a wild cell, so too few whole rows are left; "
+            "fit_mean(X).cells marks those cells, to be filled in first"
+        )
     kept, known = ~fit.outliers, seen_by_mean(fit)
     searched = kept.copy()
     for step in fit.steps:
