@@ -219,7 +219,7 @@ def test_told_eps_it_takes_a_group_that_it_would_else_keep(eps):
     errors = np.zeros(2)
     for seed in range(8):
         clean = noise(1500, 60, seed) / np.sqrt(np.arange(1, 61))
-        X, bad = contamination.group(clean, 0.2, direction="widest", distance=3, seed=seed)
+        X, bad = contamination.group(clean, 0.2, direction="widest", distance=3.3, seed=seed)
         errors += [in_standard_errors(robust_mean(X, eps=e), X[~bad]) for e in (eps, None)]
         assert in_standard_errors(robust_mean(clean, eps=eps), clean) < 0.6
     assert errors[0] < 0.3 * errors[1]

@@ -158,3 +158,10 @@ def test_weights_decide_what_is_wild_and_a_reference_may_have_holes(clean):
         reference=np.where(bad, np.nan, X)[:30],
     )
     assert_allclose(found, np.average(clean, axis=0, weights=weights[:, None] * ~bad))
+
+
+def test_spikes_go_from_columns_that_hold_only_a_few_other_cells():
+    rng = np.random.default_rng(0)
+    clean = 1.0 * rng.poisson(rng.uniform(0.001, 0.006, 300), (2000, 300))
+    X, bad = damaged(clean, holes=0)
+    assert fit_mean(X, cells=True).cells[bad].mean() > 0.97

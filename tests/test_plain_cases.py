@@ -127,3 +127,10 @@ def test_a_small_far_group_at_the_end_of_a_long_table(r):
     X = r.standard_normal((150_000, 128), np.float32)
     X[-45:] += 2
     assert np.array_equal(np.flatnonzero(fit_mean(X).outliers), np.arange(149_955, 150_000))
+
+
+@pytest.mark.parametrize("n", [7, 8, 12])
+def test_a_height_in_metres_among_a_few_in_centimetres(r, n):
+    X = r.uniform([162, 55, 25], [185, 90, 55], (n, 3))
+    X[3, 0] /= 100
+    assert np.array_equal(np.flatnonzero(fit_mean(X).outliers), [3])

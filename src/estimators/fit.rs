@@ -21,6 +21,8 @@ pub struct Options<'a> {
     pub weights: Option<&'a [f64]>,
     /// Whether the wild cells have been left out one by one already.
     pub cells_are_fenced: bool,
+    /// Added to every group's log-odds, where a fault is likelier than usual.
+    pub suspicion: f32,
     /// Trusted rows: finite, at least 5, with the table's columns. They are not averaged in.
     pub reference: Option<ArrayView2<'a, f64>>,
 }

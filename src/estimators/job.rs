@@ -11,11 +11,13 @@ use crate::rows::Rows;
 /// As long as the fence reads whole.
 const SHORT_COLUMN: usize = 8192;
 
+pub type Shortcut = fn(&[f64], &Options) -> Option<f64>;
+
 #[derive(Clone, Copy)]
 pub struct Job {
     pub estimator: Estimator,
     /// The estimator's answer on a short column, where it has one that needs no pass.
-    pub shortcut: Option<fn(&[f64], &Options) -> Option<f64>>,
+    pub shortcut: Option<Shortcut>,
     /// Whether NaN and infinity are left out, or else refused.
     pub omit: bool,
     /// Whether single cells are left out, and not only rows.

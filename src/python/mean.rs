@@ -73,6 +73,7 @@ fn fit_mean<'py>(
         certify,
         weigh_rows,
         cells_are_fenced: false,
+        suspicion: 0.0,
         weights: weights.as_ref().map(|w| w.as_slice()).transpose()?,
         reference: reference.as_ref().map(|rows| rows.as_array()),
     };

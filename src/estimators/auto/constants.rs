@@ -146,6 +146,8 @@ pub struct Tail {
     pub gross_pull: f32,
     /// Once far rows have gone, what lies so many radii out may be the rest of them.
     pub after_far_rows: f32,
+    /// Rows whose offset is this share of their own radius have moved together.
+    pub shared: f32,
 }
 
 pub const TAIL: Tail = Tail {
@@ -157,6 +159,7 @@ pub const TAIL: Tail = Tail {
     pull: 20.0,
     gross_pull: 100.0,
     after_far_rows: 2.5,
+    shared: 0.8,
 };
 
 pub struct LevelLimits {

@@ -67,6 +67,7 @@ pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Ver
         .iter()
         .filter(|breach| breach.cells as usize > FEW_CARRIERS);
     verdict.has_far_rows = far_rows.count() > 1;
+    let is_told = eps.is_some() || task.reference.is_some();
     for look in 0..=LOOKS {
         task.exec.check()?;
         sample.refresh();
@@ -82,6 +83,7 @@ pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Ver
             sample,
             view: &view,
             room: view.mass - total / 2.0,
+            suspicion: task.suspicion - if is_told { 0.0 } else { CAUTION },
             after_far_rows: verdict.has_far_rows,
             expected: eps.map(|eps| left(eps).max(0.5)),
         };
@@ -142,13 +144,8 @@ impl Look {
         self.contrasts.extend(contrasts);
         self.groups.extend(groups);
         self.odds = judge.odds(&self.measures())?;
-        let caution = if self.contrasts[0].is_told() {
-            0.0
-        } else {
-            CAUTION
-        };
         for (odds, ruling) in self.odds.iter_mut().zip(&self.rulings) {
-            *odds -= caution;
+            *odds += search.suspicion;
             *odds = match ruling {
                 Some(Ruling::Ordinary) => -RULED,
                 Some(Ruling::Half) => odds.min(0.0),

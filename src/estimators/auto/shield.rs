@@ -126,7 +126,10 @@ fn is_tail(c: &Contrast, after_far_rows: bool) -> bool {
     let is_narrow = c.columns <= FEW_CARRIERS as f32;
     let is_long = c.cut.taper > SHOULDER - c.rows.sqrt().recip();
     let is_odd = c.support.off_grid > CLUSTER.off_grid || c.over_radius() > FAR_BEYOND / 2.0;
-    let is_modest = c.pull() < TAIL.pull
+    // Independent columns have a tail each, and none that they share.
+    let is_shared = c.is_in_round_noise() && c.over_radius() > TAIL.shared * c.radius();
+    let is_modest = !is_shared
+        && c.pull() < TAIL.pull
         && !(after_far_rows && is_odd && c.over_radius() > TAIL.after_far_rows);
     (is_narrow && !c.is_told())
         || (is_long

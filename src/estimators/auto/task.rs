@@ -21,6 +21,7 @@ pub struct Task<'a> {
     pub eps: Option<f64>,
     pub eps_is_refuted: bool,
     pub sigma: Option<f64>,
+    pub suspicion: f32,
     pub reference: Option<&'a ArrayRef2<f64>>,
     /// Whether the caller wants each row's weight, and whether an account and a certificate too.
     pub weigh_rows: bool,
@@ -47,6 +48,7 @@ impl<'a> Task<'a> {
             eps: options.eps,
             eps_is_refuted: false,
             sigma: options.sigma,
+            suspicion: options.suspicion,
             reference: options.reference.as_deref(),
             weigh_rows: options.weigh_rows || options.certify,
             certify: options.certify,

@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2};
 use super::certificate;
 use super::fit::{Estimator, Fit, Options};
 use super::frame::locate;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::exec::Exec;
 use crate::rows::Rows;
 use sheet::{KEPT, MISSING, Sheet, WILD};
@@ -19,6 +19,11 @@ const CROWDED_SHARE: f64 = 0.1;
 const CROWDED_SURPRISE: f64 = 7.0;
 /// Removed rows that hold less than this share of the weight cannot have hidden many wild cells.
 const WORTH_A_SECOND_LOOK: f64 = 0.01;
+/// Log-odds against a group: as a witness, where to be wrong costs nothing; and in a table that has
+/// a wild cell for each column, where filled cells blur every group and a fault is plainly at work.
+const SUSPICION: (f32, f32) = (4.0, 0.5);
+/// The most searches of a blanked table. Cost.
+const ROUNDS: usize = 3;
 
 /// Also gives the cells that were left out, `d x n`, with `Options::certify`.
 /// Unlike the estimator's, the reference may hold NaN.
@@ -34,34 +39,68 @@ pub fn fit(
         .map_or_else(|| vec![1.0; n], <[f64]>::to_vec);
 
     // 1. Mark the missing and wild cells of each column, and fill them with its median.
-    let mut sheet = Sheet::new(exec, rows, options)?;
-    sheet.reveal(exec, rows, &crowded(&sheet.count(WILD), d, &given))?;
-
-    // 2. Remove bad rows from the filled table.
+    let mut sheet = Sheet::new(exec, rows, options, None)?;
     let present = without_empty_rows(&sheet.count(MISSING), d, &given);
-    let reference = options.reference.map(|trusted| filled(trusted, &sheet));
-    let search = Options {
-        weigh_rows: true,
-        cells_are_fenced: true,
-        weights: present.as_deref().or(options.weights),
-        reference: reference.as_ref().map(|trusted| trusted.view()),
-        ..*options
+    let told = present.as_deref().or(options.weights);
+    let search = |sheet: &mut Sheet, weights: Option<&[f64]>, suspicion: f32| {
+        sheet.reveal(exec, rows, &crowded(&sheet.count(WILD), d, &given))?;
+        let reference = options.reference.map(|trusted| filled(trusted, sheet));
+        let options = Options {
+            weigh_rows: true,
+            cells_are_fenced: true,
+            suspicion,
+            weights,
+            reference: reference.as_ref().map(|trusted| trusted.view()),
+            ..*options
+        };
+        let survey = sheet.rows().survey(exec)?;
+        Ok::<_, Error>((
+            estimator(exec, &sheet.rows(), &survey, &options)?,
+            survey.checksum,
+        ))
     };
-    let survey = sheet.rows().survey(exec)?;
-    let mut fit = estimator(exec, &sheet.rows(), &survey, &search)?;
-    let weights: Vec<_> = fit.weights.iter().zip(&given).map(|(a, b)| a * b).collect();
-
-    // 3. Bad rows may have filled the gap below a column's wild cells, so look again without them.
-    if weights.iter().sum::<f64>() < (1.0 - WORTH_A_SECOND_LOOK) * given.iter().sum::<f64>() {
-        drop(sheet);
-        sheet = Sheet::new(
+    let fenced_by = |weights: &[f64], sheet: Sheet| {
+        let (weights, earlier) = (Some(weights), Some(sheet.into_limits()));
+        Sheet::new(
             exec,
             rows,
             &Options {
-                weights: Some(&weights),
+                weights,
                 ..*options
             },
-        )?;
+            earlier,
+        )
+    };
+    let is_less = |weights: &[f64], than: &[f64]| {
+        weights.iter().sum::<f64>() < (1.0 - WORTH_A_SECOND_LOOK) * than.iter().sum::<f64>()
+    };
+
+    // 2. Bad rows may fill the gap below a column's wild cells, which in turn hide those rows. While
+    // most columns have spikes, blank them, and let only the rows that then stay draw the fence.
+    let mut witnesses = given.clone();
+    for _ in 0..ROUNDS {
+        if !sheet.blank_spikes(&witnesses, options.seed) {
+            break;
+        }
+        let kept = product(
+            &search(&mut sheet, Some(&witnesses), SUSPICION.0)?.0.weights,
+            &witnesses,
+        );
+        let goes_on =
+            is_less(&kept, &witnesses) && 2.0 * kept.iter().sum::<f64>() > given.iter().sum();
+        witnesses = if goes_on { kept } else { witnesses };
+        sheet = fenced_by(&witnesses, sheet)?;
+        if !goes_on {
+            break;
+        }
+    }
+
+    // 3. Remove bad rows from the filled table, and draw the fence once more without them.
+    let is_damaged = sheet.count(WILD).iter().map(|&k| k as usize).sum::<usize>() > d;
+    let (mut fit, checksum) = search(&mut sheet, told, if is_damaged { SUSPICION.1 } else { 0.0 })?;
+    let weights = product(&fit.weights, &given);
+    if is_less(&weights, &given) {
+        sheet = fenced_by(&weights, sheet)?;
     }
 
     // 4. Average what remains of each column.
@@ -81,10 +120,14 @@ pub fn fit(
     sheet.fill(&fit.mean);
     let counted: Vec<_> = weights.iter().map(|&w| w > 0.0).collect();
     let located = locate(exec, &sheet.rows(), &counted, options.seed)?;
-    let seed = options.seed ^ survey.checksum;
+    let seed = options.seed ^ checksum;
     let top = certificate::top_eigenvalue(exec, &sheet.rows(), &located, &weights, seed)?;
     fit.top_eigenvalue = Some(top);
     Ok((fit, Some(sheet.marks.mapv(|mark| mark != KEPT))))
+}
+
+fn product(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a * b).collect()
 }
 
 /// The rows with too many wild cells for chance. The estimator should see those cells, since

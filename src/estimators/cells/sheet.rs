@@ -20,6 +20,13 @@ const MEDIAN_ROWS: usize = 255;
 /// or from all rows if they hold fewer values than this.
 const FEWEST_VALUES: usize = 16;
 
+/// A column's body holds this share of its cells, and a spike is so many times as far out:
+/// the second number in a column that has wild cells.
+const BODY_SHARE: f64 = 0.93;
+const SPIKE: (f64, f64) = (8.0, 2.5);
+/// Gaussian cells seldom pass this multiple of its reach.
+const BEYOND_THE_BODY: f64 = 1.7;
+
 pub const KEPT: u8 = 0;
 pub const MISSING: u8 = 1;
 pub const WILD: u8 = 2;
@@ -30,12 +37,18 @@ pub struct Sheet {
     pub marks: Array2<u8>,
     /// Per column, a median.
     pub centres: Array1<f64>,
+    limits: Limits,
 }
 
 impl Sheet {
     /// The table with its missing and wild cells marked, and set to their column's centre.
-    /// Only rows with weight have a say in what is wild.
-    pub fn new(exec: &Exec, rows: &dyn Rows, options: &Options) -> Result<Self> {
+    /// Only rows with weight have a say in what is wild. What was wild `earlier` stays so.
+    pub fn new(
+        exec: &Exec,
+        rows: &dyn Rows,
+        options: &Options,
+        earlier: Option<Limits>,
+    ) -> Result<Self> {
         let ((n, d), every_row) = (rows.shape(), vec![true; rows.shape().0]);
         let prior = Prior::new(&every_row, options.weights);
         let fence = Fence::draw(exec, rows, &prior, options.reference, None, options.seed)?;
@@ -43,10 +56,24 @@ impl Sheet {
             cells: transposed(exec, rows)?,
             marks: Array2::zeros((d, n)),
             centres: Array1::zeros(d),
+            limits: Limits::none(0),
         };
-        let limits = fence.map_or_else(|| Limits::none(d), |fence| fence.limits);
+        let mut limits = fence.map_or_else(|| Limits::none(d), |fence| fence.limits);
+        for (j, (low, high)) in earlier
+            .iter()
+            .flat_map(|e| e.low.iter().zip(&e.high))
+            .enumerate()
+        {
+            limits.tighten(j, false, *low);
+            limits.tighten(j, true, *high);
+        }
         sheet.mark(exec, &limits, &prior, options.seed)?;
+        sheet.limits = limits;
         Ok(sheet)
+    }
+
+    pub fn into_limits(self) -> Limits {
+        self.limits
     }
 
     pub fn rows(&self) -> Dense<'_, f64> {
@@ -89,6 +116,53 @@ impl Sheet {
             }
             exec.advance(cells.len() as u64);
         })
+    }
+
+    /// If most columns reach far beyond their bodies among the rows with weight, marks and fills
+    /// all cells beyond those bodies, and says so.
+    pub fn blank_spikes(&mut self, weights: &[f64], seed: u64) -> bool {
+        let every_row = vec![true; weights.len()];
+        let drawn = Prior::new(&every_row, Some(weights)).draw(MEDIAN_ROWS, seed);
+        let reach = |(column, centre): (ArrayView1<f64>, &f64)| {
+            let mut distances: Vec<_> = drawn.iter().map(|&i| (column[i] - centre).abs()).collect();
+            let rank = (BODY_SHARE * (drawn.len() - 1) as f64) as usize;
+            let kept = contiguous(column)
+                .iter()
+                .zip(weights)
+                .filter(|&(_, &w)| w > 0.0);
+            let farthest = kept.fold(0.0, |most: f64, (x, _)| most.max((x - centre).abs()));
+            (
+                *distances.select_nth_unstable_by(rank, f64::total_cmp).1,
+                farthest,
+            )
+        };
+        let reaches: Vec<_> = self
+            .cells
+            .rows()
+            .into_iter()
+            .zip(&self.centres)
+            .map(reach)
+            .collect();
+        let vote = |(&(body, farthest), marks): (&(f64, f64), ArrayView1<u8>)| {
+            let spike = if contiguous(marks).contains(&WILD) {
+                SPIKE.1
+            } else {
+                SPIKE.0
+            };
+            i64::from(body > 0.0) * if farthest > spike * body { 1 } else { -1 }
+        };
+        if reaches.iter().zip(self.marks.rows()).map(vote).sum::<i64>() < 2 {
+            return false;
+        }
+        for (j, (body, _)) in reaches.into_iter().enumerate() {
+            let centre = self.centres[j];
+            for (x, mark) in self.cells.row_mut(j).into_iter().zip(self.marks.row_mut(j)) {
+                if (*x - centre).abs() > BEYOND_THE_BODY * body {
+                    (*x, *mark) = (centre, WILD);
+                }
+            }
+        }
+        true
     }
 
     /// Per row, the number of cells with this mark.

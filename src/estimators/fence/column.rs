@@ -1,7 +1,8 @@
 //! Finds the gaps in one column.
 
 use super::constants::{
-    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, GAP, RESIDUE, SPACINGS, WATCH_MARGIN,
+    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, GAP, LIKE_DAMAGE, MOST_COPIES,
+    RESIDUE, SPACINGS, WATCH_MARGIN,
 };
 use super::gap::Gap;
 
@@ -194,6 +195,19 @@ impl Column {
         } else {
             0.0
         });
+        // On a fine grid each spacing stands for those of all the equal cells above it.
+        let is_fine = ratio >= LIKE_DAMAGE.ln() && spacings >= 2 * FEWEST_SPACINGS;
+        let copies = if is_fine {
+            rows(&own[..spacings]) / spacings as f64
+        } else {
+            1.0
+        };
+        let nats = nats
+            * if self.thinned.is_none() {
+                copies.min(MOST_COPIES)
+            } else {
+                1.0
+            };
         // Outer cells that the sample missed may be a little nearer, the more so the more they vary.
         let typical = outer[outer.len() / 2].value;
         let nearer = nearest - 2.0 * (typical - nearest) - WATCH_MARGIN * (nearest - reach);

@@ -23,6 +23,8 @@ pub const BUNCHED: f64 = 0.5;
 pub const EVEN: (f64, f64) = (0.6, 2.0);
 /// The spacings that show what that tail is like: this many, or two for each cell beyond the gap.
 pub const SPACINGS: (usize, usize) = (20, 200);
+/// A spacing between levels of a grid counts for at most so many.
+pub const MOST_COPIES: f64 = 8.0;
 /// A column with fewer is discrete, and its next level may be anywhere short of `SURE_GAP`.
 pub const FEWEST_SPACINGS: usize = 5;
 /// Amounts that crowd at zero have wide gaps among their smallest. At a gamma law's shape of 0.15
@@ -57,6 +59,8 @@ pub const WIDESPREAD_NATS: (f64, f64) = (3.0, 4.0);
 pub const SURE_NATS: f64 = 3.5;
 /// The square root of a Poisson count varies by a half, so this is four standard deviations.
 pub const PLAUSIBLE_MISS: f64 = 2.0;
+/// Every plausible gap this wide is damage too. A tail with a variance makes one in 1 column of 12.
+pub const LIKE_DAMAGE: f64 = 3.5;
 /// In choosing among plausible gaps, a squared miss costs this much of the logarithm of the ratio.
 pub const MISS_COST: f64 = 0.35;
 

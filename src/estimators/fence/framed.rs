@@ -1,13 +1,15 @@
 //! In a column that is mostly one value, the few other cells say what is far. Rows at 0.01 in every
 //! flag would so make all the ones look wild.
 
-use super::constants::{FEW_CELLS, FRAMED, NO_EXCUSE, RIVALS};
+use super::constants::{FEW_CELLS, FRAMED, NO_EXCUSE, PLAUSIBLE_MISS, RIVALS, SURE_GAP};
 use super::gap::Gap;
 use super::reader::{Reader, Reading};
 use crate::error::Result;
 
 pub fn spare_the_framed(reader: &Reader, reading: &mut Reading) -> Result<()> {
-    spare_usual_jumps(reading);
+    if !reading.is_widespread {
+        spare_usual_jumps(reading);
+    }
     spare_if_the_same_rows_are_inside(reader, reading)
 }
 
@@ -35,7 +37,7 @@ fn spare_if_the_same_rows_are_inside(reader: &Reader, reading: &mut Reading) -> 
         .iter()
         .filter(|gap| may_be_framed(gap))
         .collect();
-    if gaps.len() < FRAMED.fewest_columns {
+    if gaps.len() < FRAMED.fewest_columns || are_spikes(&gaps) {
         return Ok(());
     }
     // Per row, the gaps that it lies inside, and beyond.
@@ -72,4 +74,13 @@ fn spare_if_the_same_rows_are_inside(reader: &Reader, reading: &mut Reading) -> 
         }
     }
     Ok(())
+}
+
+/// Cells of many sizes, at about one rate in every column.
+fn are_spikes(gaps: &[&Gap]) -> bool {
+    let usual = gaps.iter().map(|gap| gap.beyond.sqrt()).sum::<f64>() / gaps.len() as f64;
+    let is_spiky = |gap: &&&Gap| {
+        gap.top - gap.ratio > SURE_GAP.ln() && (gap.beyond.sqrt() - usual).abs() < PLAUSIBLE_MISS
+    };
+    2 * gaps.iter().filter(is_spiky).count() > gaps.len()
 }

@@ -64,14 +64,15 @@ impl Gap {
             let (to_one, to_many) = SET_POINT_GAPS;
             return self.ratio >= if is_one_value { to_one } else { to_many }.ln();
         }
-        // Zero is a value of its own in many columns: no purchase, no hours worked.
         let is_a_tail =
             self.outer > ENOUGH_CELLS && self.height - self.ratio > BUNCHED * self.ratio;
-        self.is_sure()
-            || (!self.is_zero
-                && !is_a_tail
-                && self.spacings >= FEWEST_SPACINGS
-                && self.nats >= NATS + self.allowance)
+        self.is_sure() || (self.is_evident() && !is_a_tail)
+    }
+
+    /// Whether the tail beneath would seldom make it. Zero is a value of its own in many columns:
+    /// no purchase, no hours worked.
+    pub fn is_evident(&self) -> bool {
+        !self.is_zero && self.spacings >= FEWEST_SPACINGS && self.nats >= NATS + self.allowance
     }
 
     /// Codes and junk may reach down towards the gap, but a narrow gap must speak for itself.
@@ -96,8 +97,10 @@ impl Gap {
 
     pub fn is_sure(&self) -> bool {
         // The few cells of a mostly equal column may be small by chance, far more than Gaussian ones.
-        let shortfall = (ENOUGH_CELLS / self.inner).max(1.0);
-        let by_chance = (self.allowance * (shortfall - 1.0) / ENOUGH_CELLS).exp();
+        let is_lone = self.outer == 1.0 && !self.is_tied;
+        let shortfall = (ENOUGH_CELLS / self.inner / if is_lone { 2.0 } else { 1.0 }).max(1.0);
+        let by_chance =
+            (self.allowance * (self.inner.recip() - ENOUGH_CELLS.recip()).max(0.0)).exp();
         let wide = SURE_GAP * shortfall * if self.is_tied { shortfall } else { by_chance };
         let may_be_crowding =
             self.is_tied && shortfall > 1.0 && self.height - self.ratio > GAP.ln();

@@ -3,8 +3,9 @@
 //! a doubtful gap is damage too.
 
 use super::constants::{
-    CELLS_APART, ENOUGH_CELLS, FEW_CELLS, GAP, HABIT, LEAD, MISS_COST, NATS, NO_EXCUSE,
-    PLAUSIBLE_MISS, RIVAL_NATS, RIVALS, SET_POINT_GAPS, SURE_GAP, SURE_NATS, WIDESPREAD_NATS,
+    CELLS_APART, ENOUGH_CELLS, FEW_CELLS, GAP, HABIT, LEAD, LIKE_DAMAGE, MISS_COST, NATS,
+    NO_EXCUSE, PLAUSIBLE_MISS, RIVAL_NATS, RIVALS, SET_POINT_GAPS, SURE_GAP, SURE_NATS,
+    WIDESPREAD_NATS,
 };
 use super::gap::Gap;
 
@@ -29,6 +30,8 @@ struct Damage {
     usual: f64,
     /// The logarithm of the narrowest gap that could be of the same kind.
     least_ratio: f64,
+    /// Whether the numbers are as alike as Poisson counts.
+    is_even: bool,
 }
 
 impl Habits {
@@ -38,7 +41,11 @@ impl Habits {
         let wild = columns().filter_map(|gaps| largest(gaps, |gap| gap.is_wild, strength));
         let mut wild: Vec<_> = wild.map(strength).collect();
         wild.sort_unstable_by(|a, b| b.total_cmp(a));
-        let damage = damage(gaps, varying);
+        // The few inner cells of a mostly equal column may be small by chance, but not before the
+        // same number of outer ones in every column.
+        let has_a_body = |gap: &Gap| gap.inner >= gap.outer.min(ENOUGH_CELLS);
+        let damage = damage(gaps, varying, has_a_body)
+            .or_else(|| damage(gaps, varying, |_| true).filter(|damage| damage.is_even));
         let bar = match damage {
             Some(_) => 0.0,
             None => bar(gaps, &wild, scale).min(LEAD.0 * rival(gaps, scale, strength)),
@@ -77,7 +84,10 @@ impl Habits {
                 // As in a saturated pixel that a cosmic ray struck.
                 gap.is_wild |= self.is_scattered && gap.inner == 0.0 && gap.beyond <= FEW_CELLS;
             }
-            if let Some(Damage { usual, least_ratio }) = self.damage {
+            if let Some(Damage {
+                usual, least_ratio, ..
+            }) = self.damage
+            {
                 let miss = |gap: &Gap| gap.beyond.sqrt() - usual;
                 let is_plausible = |gap: &Gap| {
                     gap.ratio >= least_ratio
@@ -87,8 +97,12 @@ impl Habits {
                 let merit =
                     |gap: &Gap| gap.ratio.min(SURE_GAP.ln()) - MISS_COST * miss(gap).powi(2);
                 let limit = largest(side, is_plausible, merit).map(|gap| gap.limit);
-                side.iter_mut()
-                    .for_each(|gap| gap.is_wild |= Some(gap.limit) == limit);
+                for gap in side {
+                    // Beyond a gap that is plain by itself, wild cells may trail off behind a code.
+                    let is_plain = gap.is_evident() && gap.is_high_enough() && miss(gap) > 0.0;
+                    let is_wide = gap.ratio >= LIKE_DAMAGE.ln() && is_plausible(gap);
+                    gap.is_wild |= Some(gap.limit) == limit || is_plain || is_wide;
+                }
             }
         }
     }
@@ -165,13 +179,13 @@ fn bar(gaps: &[Gap], wild: &[f64], scale: f64) -> f64 {
     needed(passing.map_or(scale.recip(), |rank| rank as f64))
 }
 
-fn damage(gaps: &[Gap], varying: usize) -> Option<Damage> {
+/// Spacings count as evidence in the gaps that are `heard`.
+fn damage(gaps: &[Gap], varying: usize, heard: impl Fn(&Gap) -> bool) -> Option<Damage> {
     let evidence = |gap: &Gap| {
         let is_sure = gap.ratio >= SURE_GAP.ln() && gap.outer <= gap.inner;
         let by_width = f64::from(is_sure) * (SURE_NATS + gap.ratio - SURE_GAP.ln());
         let by_verdict = if gap.is_wild { f64::MAX } else { by_width };
-        by_verdict
-            .max(gap.nats.max(gap.outer_nats) * f64::from(gap.inner >= gap.outer.min(ENOUGH_CELLS)))
+        by_verdict.max(gap.nats.max(gap.outer_nats) * f64::from(heard(gap)))
     };
     let needed = WIDESPREAD_NATS.0 + WIDESPREAD_NATS.1 / (varying as f64).sqrt();
     let votes = |gap: &Gap| gap.is_high_enough() && !(gap.is_zero && gap.ratio < SURE_GAP.ln());
@@ -189,6 +203,7 @@ fn damage(gaps: &[Gap], varying: usize) -> Option<Damage> {
     };
     (varying >= FEW_CELLS as usize && 2 * counts.len() > varying).then(|| Damage {
         usual: at(&mut counts, 2).sqrt(),
+        is_even: at(&mut counts, 2).sqrt() - at(&mut counts, 10).sqrt() < PLAUSIBLE_MISS / 2.0,
         least_ratio: at(&mut ratios, 10) / 2.0,
     })
 }

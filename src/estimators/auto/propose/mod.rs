@@ -107,6 +107,8 @@ pub struct Search<'a> {
     pub expected: Option<f32>,
     /// Whether rows have gone that were far out in many columns.
     pub after_far_rows: bool,
+    /// What is added to every group's fitted log-odds.
+    pub suspicion: f32,
 }
 
 impl Search<'_> {
