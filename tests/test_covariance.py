@@ -70,7 +70,7 @@ def lenient_mean(monkeypatch):
     """A mean that keeps every row, so that only the covariance's own search is judged."""
 
     def keep_all(rows, **_):
-        return SimpleNamespace(outliers=np.zeros(len(rows), dtype=bool), steps=(), doubts=())
+        return SimpleNamespace(outliers=np.zeros(len(rows), bool), steps=(), doubts=(), cells=None)
 
     monkeypatch.setattr("robustcore._covariance.support.fit_mean", keep_all)
 
