@@ -322,3 +322,10 @@ def test_wild_cells_in_most_rows_do_not_reach_the_mean(size):
     X = normal(0, 1000, 50)
     X[np.random.default_rng(1).random(X.shape) < 0.02] = 1e5
     assert errors(fed(X, size)[0], X[X.max(axis=1) < 1e5]) < 0.5
+
+
+def test_a_flat_tail_that_the_first_fit_cuts_is_no_crowd():
+    for rng in map(np.random.default_rng, range(60)):
+        late = rng.random((2000, 1)) < 0.35
+        delays = (rng.normal(-4, 3, (2000, 1)) + late * rng.exponential(70, (2000, 1))).round()
+        assert errors(fed(delays, 1000)[0], delays) < 0.5

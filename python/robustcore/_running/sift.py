@@ -14,8 +14,8 @@ from robustcore._running.past import Past
 
 # The zones just within and just beyond the fence, by excess.
 _EDGE, _NEAR = 0.7, 3.0
-# In a tail that has a mean, the second zone holds at most about as many rows as the first.
-_CROWD_RATIO, _CROWD_ROWS, _CROWD_ROWS_PER_COLUMN = 3, 2, 0.1
+# The second zone is nearly seven times as wide, so no tail gives it more rows than that.
+_CROWD_RATIO, _CROWD_ROWS, _CROWD_ROWS_PER_COLUMN = 7, 2, 0.1
 # The rows that pass widen the fence for the rest of their batch, up to this many times.
 _WIDENINGS = 4
 # A batch that has no past to go by starts from a fit of this many of its rows.
