@@ -53,14 +53,14 @@ EXONERATING = ("ties", "rival", "lean")
 TABLES = dict.fromkeys(ROUND, "round") | dict.fromkeys(LIFELIKE, "lifelike")
 #: How much a look counts, by its table and its kind. Set by trial, clean tables first.
 IMPORTANCE: dict[str, dict[str, float]] = {
-    "real": {"clean": 6, "natural": 10, "planted": 3.6},
+    "real": {"clean": 6, "natural": 10, "planted": 6},
     "lifelike": {"clean": 10, "planted": 2},
-    "round": {"clean": 5, "planted": 20},
+    "round": {"clean": 5, "planted": 26},
 }
 #: And by a further factor if `eps` or `reference` was given, since then the user expects a fault.
 IF_TOLD: dict[str, dict[str, float]] = {
     "nothing": {"clean": 1, "natural": 1, "planted": 1},
-    "eps": {"clean": 0.25, "natural": 2.5, "planted": 1.5},
+    "eps": {"clean": 0.25, "natural": 2.5, "planted": 2},
     "reference": {"clean": 0.7, "natural": 3, "planted": 1},
 }
 #: The share of the cases that each round adds. Later looks depend on the rule's earlier choices.

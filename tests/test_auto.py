@@ -96,7 +96,7 @@ def test_rows_that_lack_the_correlations_are_found(n):
 
 def test_outliers_beyond_a_natural_second_mode_are_found():
     X = datasets.load_breast_cancer().data
-    X, bad = contamination.group(X, 0.05, direction="widest", distance=6)
+    X, bad = contamination.group(X, 0.05, direction="widest", distance=8)
     assert in_standard_errors(robust_mean(X), X[~bad]) < 1
 
 

@@ -134,3 +134,32 @@ def test_a_height_in_metres_among_a_few_in_centimetres(r, n):
     X = r.uniform([162, 55, 25], [185, 90, 55], (n, 3))
     X[3, 0] /= 100
     assert np.array_equal(np.flatnonzero(fit_mean(X).outliers), [3])
+
+
+LEVELS = {
+    "memory": ([4, 8, 16, 32, 64], [0.1, 0.35, 0.35, 0.15, 0.05]),
+    "prices": ([9.99, 29.99, 99], [0.7, 0.22, 0.08]),
+    "banknotes": ([5, 10, 20, 50, 100], [0.2, 0.3, 0.3, 0.15, 0.05]),
+    "hours": ([20, 37.5, 38, 40, 45, 50], [0.1, 0.15, 0.1, 0.5, 0.1, 0.05]),
+    "months": ([28, 30, 31], [1 / 12, 4 / 12, 7 / 12]),
+    "stars": ([1, 2, 3, 4, 5], [0.12, 0.03, 0.05, 0.15, 0.65]),
+}
+
+
+@pytest.mark.parametrize("kind", LEVELS)
+def test_unevenly_spaced_levels(r, kind):
+    values, shares = LEVELS[kind]
+    for n, beside in [(100, 0), (1000, 0), (1000, 2)]:
+        X = np.c_[r.choice(values, n, p=shares), r.normal(size=(n, beside))]
+        assert_allclose(robust_mean(X), X.mean(axis=0))
+
+
+def test_a_score_with_a_cap(r):
+    for n in (200, 1000):
+        x = np.minimum(100, r.normal(100, 8, n)).round()
+        assert_allclose([robust_mean(x), robust_mean(x[::-1])], x.mean())
+
+
+def test_the_largest_floats(r):
+    most = np.finfo(float).max
+    assert -most <= robust_mean(r.permutation([-most, -most, -most, 1, 2])) < 0

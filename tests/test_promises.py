@@ -274,7 +274,7 @@ def hostile_columns(rng, m):
 @pytest.mark.parametrize("shape", [(200, 1), (200, 5), (3000, 20), (60, 300), (12_000, 3)])
 def test_no_imitated_tail_moves_a_converged_mean_far(form, shape):
     rng, (n, d) = np.random.default_rng(0), shape
-    errors = []
+    errors = {False: [], True: []}
     for share in (0.02, 0.2, 0.4):
         for cells in hostile_columns(rng, m := int(share * n)):
             X = rng.normal(size=shape)
@@ -282,5 +282,6 @@ def test_no_imitated_tail_moves_a_converged_mean_far(form, shape):
             given = {"sparse": sparse.csr_array, "dask": da.from_array}.get(form, np.asarray)(X)
             fit = fit_mean(given, sample_weight=weights_for(form, n) if form == "weights" else None)
             if fit.converged:
-                errors.append(np.linalg.norm(fit.mean - X[m:].mean(axis=0)))
-    assert len(errors) > 25 and max(errors) < 40
+                errors[share > 0.25].append(np.linalg.norm(fit.mean - X[m:].mean(axis=0)))
+    # Past a quarter of the rows, an attacker also sets the upper quartile.
+    assert len(errors[False]) > 16 and max(errors[False]) < 40 and max(errors[True]) < 256

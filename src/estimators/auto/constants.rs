@@ -232,6 +232,42 @@ pub const SIGNATURE: Signature = Signature {
     narrower: 2.0,
 };
 
+pub struct Shoulders {
+    /// A dip that chance makes in most tables.
+    pub dip: f32,
+    /// In the body's widest deviations. The upper half of a skewed factor is about 3.5 out.
+    pub distance: f32,
+    /// Flat noise stays under this by chance.
+    pub anisotropy: f32,
+}
+
+pub const SHOULDERS: Shoulders = Shoulders {
+    dip: 1.0,
+    distance: 4.5,
+    anisotropy: 1.15,
+};
+
+pub struct Marks {
+    /// What a mark adds to the log-odds: it outweighs `CAUTION`, and any verdict but a clear one.
+    pub odds: f32,
+    /// A flat spectrum is no accident in so many columns.
+    pub columns: f32,
+    /// Columns that lean so far towards a group share a skewed factor with it.
+    pub lean: f32,
+    /// In the body's widest deviations: the least distance of a spike, and of a copy.
+    pub distances: (f32, f32),
+    /// A copy's radius over the body's.
+    pub radii: RangeInclusive<f32>,
+}
+
+pub const MARKS: Marks = Marks {
+    odds: 3.0,
+    columns: 12.0,
+    lean: 0.12,
+    distances: (1.9, 5.0),
+    radii: 0.7..=1.4,
+};
+
 pub struct RoundNoise {
     pub columns: f32,
     /// The top eigenvalue over the Marchenko-Pastur edge. Hardly a real table is below it.
@@ -246,8 +282,8 @@ pub const ROUND_NOISE: RoundNoise = RoundNoise {
 // Removal
 
 /// Taken off the fitted log-odds unless the user expects a fault, since users have more clean
-/// tables than the rule was fitted on.
-pub const CAUTION: f32 = 0.5;
+/// tables than the rule was fitted on. The second is for a lone column, which nothing corroborates.
+pub const CAUTION: (f32, f32) = (0.5, 2.0);
 /// The most looks. Cost; what they leave falls to the net.
 pub const LOOKS: usize = 10;
 /// With these log-odds a small group goes in the same look as the likeliest one. Cost.

@@ -149,7 +149,7 @@ fn average_spread(task: &Task, few: &Reduced) -> f64 {
         let mut pairs: Vec<_> = task.given.rows().map(to).collect();
         f64::from(quantile::weighted(
             &mut pairs,
-            task.given.usable / 2.0 * (1.0 + 1e-6),
+            task.given.usable / 2.0 * (1.0 + f64::from(f32::EPSILON)),
         ))
     };
     let least = prior.rows().map(radius).fold(f64::INFINITY, f64::min);

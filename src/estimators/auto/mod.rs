@@ -53,6 +53,7 @@ pub fn fit_with(
     let absurd = Absurd::find(exec, table, survey, options)?;
     let mut task = Task::new(exec, table, survey, &absurd, options)?;
 
+    // A cheap look may show that there is nothing else to find.
     if let Some(mean) = quiet::mean(&task)? {
         return report::of_a_quiet_table(&task, mean);
     }

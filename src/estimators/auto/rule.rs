@@ -12,6 +12,10 @@ pub type Losses = Vec<(usize, f32)>;
 const NEGLIGIBLE_LOSS: f32 = 2e-3;
 /// Rounds of expectation-maximisation.
 const ROUNDS: usize = 40;
+/// They place the edge to one part in 65,000 of the distance between the two means.
+const BISECTIONS: usize = 16;
+/// A mixture whose group leaves this range of the cut's size has found some other structure.
+const PLAUSIBLE_SIZE: std::ops::Range<f32> = 0.3..1.5;
 
 /// A row's place is `link(norm |z|^2 + direction . z + curvature |axes y - origin|^2 + constant)`,
 /// where `y` is its projection on the leading subspace.
@@ -109,7 +113,7 @@ impl Edge {
                 break;
             }
             let (mut low, mut high) = (body.1, group.1);
-            for _ in 0..16 {
+            for _ in 0..BISECTIONS {
                 let middle = (low + high) / 2.0;
                 *(if odds(middle) < 0.0 {
                     &mut low
@@ -122,13 +126,14 @@ impl Edge {
                 at: low,
                 softness: slope.recip(),
             };
-            let settled =
-                edge.is_some_and(|last: Self| (last.at - cut.at - low).abs() < 2e-3 * now.softness);
+            let settled = edge.is_some_and(|last: Self| {
+                (last.at - cut.at - low).abs() < NEGLIGIBLE_LOSS * now.softness
+            });
             losses
                 .iter_mut()
                 .zip(&places)
                 .for_each(|(loss, &x)| *loss = now.loss(x));
-            if settled || !(0.3..1.5).contains(&(group.0 / cut.size)) {
+            if settled || !PLAUSIBLE_SIZE.contains(&(group.0 / cut.size)) {
                 break;
             }
             edge = Some(Self {

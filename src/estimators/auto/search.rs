@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use super::constants::{
     BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS, FEWEST_ROWS,
-    LEADS, LOOKS, REFUTING_VALLEY, RULED, SHARPER, SMALL_GROUP, TAIL,
+    LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SHARPER, SMALL_GROUP, TAIL,
 };
 use super::measure::{Contrast, Measures, Terms, contrasts};
 use super::propose::{Group, Search, largest};
@@ -68,6 +68,11 @@ pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Ver
         .filter(|breach| breach.cells as usize > FEW_CARRIERS);
     verdict.has_far_rows = far_rows.count() > 1;
     let is_told = eps.is_some() || task.reference.is_some();
+    let caution = if sample.dimension > 1 {
+        CAUTION.0
+    } else {
+        CAUTION.1
+    };
     for look in 0..=LOOKS {
         task.exec.check()?;
         sample.refresh();
@@ -83,7 +88,7 @@ pub fn search(task: &Task, sample: &mut Sample, judge: &dyn Judge) -> Result<Ver
             sample,
             view: &view,
             room: view.mass - total / 2.0,
-            suspicion: task.suspicion - if is_told { 0.0 } else { CAUTION },
+            suspicion: task.suspicion - if is_told { 0.0 } else { caution },
             after_far_rows: verdict.has_far_rows,
             expected: eps.map(|eps| left(eps).max(0.5)),
         };
@@ -150,6 +155,7 @@ impl Look {
                 Some(Ruling::Ordinary) => -RULED,
                 Some(Ruling::Half) => odds.min(0.0),
                 Some(Ruling::Gross) => RULED + confidence(*odds),
+                Some(Ruling::Suspect) => *odds + MARKS.odds,
                 None => *odds,
             };
         }
@@ -171,7 +177,8 @@ impl Look {
         }
         let (measures, open) = (
             self.measures(),
-            (0..self.odds.len()).filter(|&j| self.rulings[j].is_none()),
+            (0..self.odds.len())
+                .filter(|&j| matches!(self.rulings[j], None | Some(Ruling::Suspect))),
         );
         let shown = |j: usize| {
             (
@@ -192,9 +199,10 @@ impl Look {
         let likeliest = largest(&self.odds, 1)[0];
         let part = &self.groups[likeliest];
         let is_its_whole = |&j: &usize| {
-            let group = &self.groups[j];
+            let (group, is_gross) = (&self.groups[j], self.rulings[j] == Some(Ruling::Gross));
+            let clearer = if is_gross { 1.0 } else { 2.0 };
             self.odds[j] > 0.0
-                && group.cut.valley > 2.0 * part.cut.valley.max(CLEAR_VALLEY)
+                && group.cut.valley > clearer * part.cut.valley.max(CLEAR_VALLEY)
                 && group.shared(part) as f32 > ONE_GROUP * part.count() as f32
         };
         let wholes = (0..self.odds.len()).filter(is_its_whole);
@@ -266,7 +274,12 @@ impl Look {
             // If there was no room for it, there may be for a closer cut.
             taken.extend((!goes || mass < search.view.mass).then_some(group));
         }
-        let is_open = |&j: &usize| matches!(self.rulings[j], None | Some(Ruling::Gross));
+        let is_open = |&j: &usize| {
+            matches!(
+                self.rulings[j],
+                None | Some(Ruling::Suspect | Ruling::Gross)
+            )
+        };
         let refutes = |j: usize| {
             let cut = self.groups[j].cut;
             cut.valley > REFUTING_VALLEY && search.view.mass - cut.size <= least

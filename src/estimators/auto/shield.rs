@@ -5,7 +5,8 @@ use std::f32::consts::LN_2;
 
 use super::constants::{
     CLEAR_VALLEY, CLUSTER, DIP_NATS, DISTRUST_NATS, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS, LEVELS,
-    NEARLY_HALF, ROUND_NOISE, SHOULDER, SIGNATURE, STRAYS, TAIL, TRUST_NATS,
+    MARKS, NEARLY_HALF, ROUND_NOISE, SHOULDER, SHOULDERS, SIGNATURE, SMALL_GROUP, STRAYS, TAIL,
+    TRUST_NATS,
 };
 use super::lanes::ln;
 use super::measure::{Contrast, Levels};
@@ -19,10 +20,12 @@ pub enum Ruling {
     Ordinary,
     /// It stays, but the user may want to know of it.
     Half,
+    /// The fitted rule decides, but from higher odds.
+    Suspect,
     Gross,
 }
 
-/// `after_far_rows`: rows that were far out in many columns have gone, and this may be the last of them.
+/// `after_far_rows`: rows that were far out in many columns have gone, and this may be the rest.
 pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Ruling> {
     if is_trusted(c) {
         return Some(Ruling::Ordinary);
@@ -30,21 +33,28 @@ pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Rul
     let is_distrusted = c.trusted.absence > DISTRUST_NATS;
     let levels = Levels::new(sample, c);
     let may_be_a_step = !is_distrusted && c.over_radius() < FAR_BEYOND;
-    if is_outnumbering(c) || (may_be_a_step && levels.is_a_step_from_the_body()) {
+    let may_be_a_level = !c.is_told() && c.in_one_column > TAIL.in_few_columns;
+    if is_outnumbering(c)
+        || (may_be_a_step && levels.is_a_step_from_the_body())
+        || (may_be_a_level && levels.is_the_next_level())
+    {
         return Some(Ruling::Ordinary);
     }
     if is_gross(c) {
         return Some(Ruling::Gross);
     }
     if !is_distrusted
-        && (levels.rests_on_a_limit() || is_on_the_grid(c, &levels) || is_tail(c, after_far_rows))
+        && (levels.rests_on_a_limit() || is_a_common_point(c) || is_tail(c, after_far_rows))
     {
         return Some(Ruling::Ordinary);
     }
     if is_a_stray_clump(c) || breaks_the_correlations(c) {
         return Some(Ruling::Gross);
     }
-    is_half(c).then_some(Ruling::Half)
+    if is_half(c) || is_a_shoulder(c) {
+        return Some(Ruling::Half);
+    }
+    bears_a_mark(c).then_some(Ruling::Suspect)
 }
 
 /// Whether the sample may have the majority wrong: about half of it is a speck within the rest.
@@ -82,17 +92,15 @@ fn is_gross(c: &Contrast) -> bool {
     as_rows || as_a_ladder || (as_cells && c.cut.valley > ln(FAR_BEYOND) / 2.0)
 }
 
-/// The next level of one discrete column, or a point that a few discrete columns often meet at.
-fn is_on_the_grid(c: &Contrast, levels: &Levels) -> bool {
+/// A point that a few discrete columns often meet at.
+fn is_a_common_point(c: &Contrast) -> bool {
     let is_a_point = c.radius() < *CLUSTER.radii.start() && c.columns <= LEVELS.columns as f32;
     let is_common = c.carrier.ties > LEVELS.reached.sqrt() && c.support.off_grid < LEVELS.off_grid;
-    !c.is_told()
-        && ((is_a_point && is_common)
-            || (c.in_one_column > TAIL.in_few_columns && levels.is_the_next_level()))
+    !c.is_told() && is_a_point && is_common
 }
 
-/// A few rows of a small table, bunched past a doubling of the distance and far out on their line. Natural tails
-/// seldom end so, and to be wrong about so few rows costs little.
+/// A few rows of a small table, bunched past a doubling of the distance and far out on their line.
+/// Natural tails seldom end so, and to be wrong about so few rows costs little.
 fn is_a_stray_clump(c: &Contrast) -> bool {
     is_a_clump(c)
         && c.rows <= STRAYS.rows
@@ -108,6 +116,21 @@ fn breaks_the_correlations(c: &Contrast) -> bool {
         && c.cut.valley > ln(TAIL.widest_valley)
         && c.cut.dip > DIP_NATS
         && c.squared_distance() * c.share.powi(2) < c.body.trace / c.table_rows
+}
+
+/// What published attacks leave, and real tables too seldom hold for the fitted rule to learn it:
+/// a crowd or a spike in round noise, or a small copy of the body beyond its tail.
+fn bears_a_mark(c: &Contrast) -> bool {
+    let is_flat =
+        |most: f32| c.columns >= MARKS.columns && c.rows >= FEW_ROWS && c.body.anisotropy < most;
+    let has_a_dip = c.cut.dip > 2.0 * DIP_NATS;
+    let is_a_crowd = has_a_dip && c.radius() < *CLUSTER.radii.start() && c.carrier.ties == 0.0;
+    let is_a_spike =
+        c.reason == Reason::Separated && c.lean < MARKS.lean && c.over_widest() > MARKS.distances.0;
+    let is_a_copy = has_a_dip && MARKS.radii.contains(&c.radius()) && c.share < SMALL_GROUP;
+    (is_a_crowd && is_flat(ROUND_NOISE.anisotropy.powi(2)))
+        || (is_a_spike && is_flat(1.0) && c.share < SIGNATURE.share)
+        || (is_a_copy && c.over_widest() > MARKS.distances.1)
 }
 
 fn is_a_clump(c: &Contrast) -> bool {
@@ -136,6 +159,17 @@ fn is_tail(c: &Contrast, after_far_rows: bool) -> bool {
             && (c.in_few_columns > TAIL.in_few_columns || (is_modest && c.lean > TAIL.lean)))
 }
 
+/// One end of the body's own spread: near, with no dip before it, and not in flat noise.
+fn is_a_shoulder(c: &Contrast) -> bool {
+    c.cut.dip < SHOULDERS.dip
+        && c.cut.valley < CLEAR_VALLEY
+        && c.over_widest() < SHOULDERS.distance
+        && c.body.anisotropy > SHOULDERS.anisotropy
+        && MARKS.radii.contains(&c.radius())
+        && c.support.off_grid < CLUSTER.off_grid
+        && !c.is_told()
+}
+
 /// A large cluster like the rest of the table, and so as much its body as the rest is.
 fn is_half(c: &Contrast) -> bool {
     let is_alike = c.columns < ROUND_NOISE.columns
@@ -147,6 +181,6 @@ fn is_half(c: &Contrast) -> bool {
         && is_alike
         && c.over_widest() < CLUSTER.distance
         && !(is_a_signature && c.share < SIGNATURE.share)
-        && !c.is_in_round_noise()
+        && !(c.is_in_round_noise() && (c.lean < MARKS.lean || c.cut.dip > DIP_NATS))
         && !c.is_told()
 }

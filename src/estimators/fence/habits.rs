@@ -30,8 +30,6 @@ struct Damage {
     usual: f64,
     /// The logarithm of the narrowest gap that could be of the same kind.
     least_ratio: f64,
-    /// Whether the numbers are as alike as Poisson counts.
-    is_even: bool,
 }
 
 impl Habits {
@@ -41,11 +39,7 @@ impl Habits {
         let wild = columns().filter_map(|gaps| largest(gaps, |gap| gap.is_wild, strength));
         let mut wild: Vec<_> = wild.map(strength).collect();
         wild.sort_unstable_by(|a, b| b.total_cmp(a));
-        // The few inner cells of a mostly equal column may be small by chance, but not before the
-        // same number of outer ones in every column.
-        let has_a_body = |gap: &Gap| gap.inner >= gap.outer.min(ENOUGH_CELLS);
-        let damage = damage(gaps, varying, has_a_body)
-            .or_else(|| damage(gaps, varying, |_| true).filter(|damage| damage.is_even));
+        let damage = damage(gaps, varying);
         let bar = match damage {
             Some(_) => 0.0,
             None => bar(gaps, &wild, scale).min(LEAD.0 * rival(gaps, scale, strength)),
@@ -84,10 +78,7 @@ impl Habits {
                 // As in a saturated pixel that a cosmic ray struck.
                 gap.is_wild |= self.is_scattered && gap.inner == 0.0 && gap.beyond <= FEW_CELLS;
             }
-            if let Some(Damage {
-                usual, least_ratio, ..
-            }) = self.damage
-            {
+            if let Some(Damage { usual, least_ratio }) = self.damage {
                 let miss = |gap: &Gap| gap.beyond.sqrt() - usual;
                 let is_plausible = |gap: &Gap| {
                     gap.ratio >= least_ratio
@@ -179,13 +170,18 @@ fn bar(gaps: &[Gap], wild: &[f64], scale: f64) -> f64 {
     needed(passing.map_or(scale.recip(), |rank| rank as f64))
 }
 
-/// Spacings count as evidence in the gaps that are `heard`.
-fn damage(gaps: &[Gap], varying: usize, heard: impl Fn(&Gap) -> bool) -> Option<Damage> {
+fn damage(gaps: &[Gap], varying: usize) -> Option<Damage> {
     let evidence = |gap: &Gap| {
         let is_sure = gap.ratio >= SURE_GAP.ln() && gap.outer <= gap.inner;
         let by_width = f64::from(is_sure) * (SURE_NATS + gap.ratio - SURE_GAP.ln());
+        // A few inner cells may be small by chance, unless they recur, as counts do.
+        let is_heard = gap.inner
+            >= gap
+                .outer
+                .min(ENOUGH_CELLS)
+                .min(2.0 * (gap.spacings + 1) as f64);
         let by_verdict = if gap.is_wild { f64::MAX } else { by_width };
-        by_verdict.max(gap.nats.max(gap.outer_nats) * f64::from(heard(gap)))
+        by_verdict.max(gap.nats.max(gap.outer_nats) * f64::from(is_heard))
     };
     let needed = WIDESPREAD_NATS.0 + WIDESPREAD_NATS.1 / (varying as f64).sqrt();
     let votes = |gap: &Gap| gap.is_high_enough() && !(gap.is_zero && gap.ratio < SURE_GAP.ln());
@@ -203,7 +199,6 @@ fn damage(gaps: &[Gap], varying: usize, heard: impl Fn(&Gap) -> bool) -> Option<
     };
     (varying >= FEW_CELLS as usize && 2 * counts.len() > varying).then(|| Damage {
         usual: at(&mut counts, 2).sqrt(),
-        is_even: at(&mut counts, 2).sqrt() - at(&mut counts, 10).sqrt() < PLAUSIBLE_MISS / 2.0,
         least_ratio: at(&mut ratios, 10) / 2.0,
     })
 }

@@ -9,8 +9,13 @@ use super::cells::{STUCK, is_stuck, median, usual_deviation};
 const CARRIES: f32 = 1.0 / 3.0;
 /// A column is on a grid if its values recur so many times on average.
 const GRID: usize = 4;
-/// The next level is within so many of the widest steps between the others.
-const NEXT_LEVEL: f32 = 1.5;
+/// The next level is within so many times the others' reach, as 100 is after 5, 10 and 20 or 30.
+const NEXT_LEVEL: f32 = 5.5;
+/// A grid with more levels is fine enough to show an empty stretch.
+const FEW_LEVELS: usize = 8;
+/// Steps within this factor are even, and such a grid may skip one level by chance.
+const EVEN: f32 = 1.2;
+const SKIPPED: f32 = 2.5;
 /// Cells this near zero, relative to the column's centre, are zero. Precision.
 const ROUNDING: f32 = 1e-5;
 
@@ -100,25 +105,37 @@ impl<'a> Levels<'a> {
         found > 0 && (found <= LEVELS.columns || self.contrast.over_radius() < LEVELS.beside)
     }
 
-    /// Its largest column is discrete, and it starts about a step beyond the body's last value.
+    /// Its largest column is discrete, as prices, sizes and ratings are, and the group starts at a
+    /// level that such a column may well have next.
     pub fn is_the_next_level(&self) -> bool {
         let (c, Some(&j)) = (self.contrast, self.carriers.first()) else {
             return false;
         };
-        let [own, mut body] = c.picked.cells(self.sample, j).map(|mut cells| {
+        let [mut own, mut body] = c.picked.cells(self.sample, j).map(|mut cells| {
             cells
                 .iter_mut()
                 .for_each(|z| *z *= c.offset.vector[j].signum());
             cells.sort_unstable_by(f32::total_cmp);
             cells
         });
-        let cells = body.len();
+        let (cells, centre) = (body.len(), body[body.len() / 2]);
         body.dedup();
-        let step = body
-            .windows(2)
-            .map(|pair| pair[1] - pair[0])
-            .fold(0.0, f32::max);
-        cells >= GRID * body.len() && own[0] - body[body.len() - 1] < NEXT_LEVEL * step
+        own.dedup();
+        // Where the body is one value, only the group's own levels show the grid.
+        let reach = match (body.len(), own.get(1)) {
+            (1, Some(second)) => second - own[0],
+            _ => (body[body.len() - 1] - centre).max(centre - body[0]),
+        };
+        let steps = || body.windows(2).map(|pair| pair[1] - pair[0]);
+        let (least, most) = (
+            steps().fold(f32::MAX, f32::min),
+            steps().fold(0.0, f32::max),
+        );
+        // A long or even grid shows where its next level would be.
+        let is_regular =
+            body.len() > FEW_LEVELS || (body.len() > FEW_CARRIERS && most < EVEN * least);
+        let is_next = !is_regular || own[0] - body[body.len() - 1] < SKIPPED * most;
+        cells >= GRID * body.len() && is_next && own[0] - centre < NEXT_LEVEL * reach
     }
 
     /// The number of carriers on whose cells `holds(column, own, body)` is true, provided that the

@@ -17,7 +17,7 @@ pub fn mean(sorted: &[f64]) -> Option<f64> {
     let is_quiet = pull.abs() <= TAIL_PULL / 2.0 * spread
         && !has_valley(n, |rank| sorted[last - rank] - median + spread)
         && !has_valley(n, |rank| median - sorted[rank] + spread);
-    (is_quiet && spread.is_finite()).then_some(median + pull)
+    (is_quiet && (spread + pull).is_finite()).then_some(median + pull)
 }
 
 /// `distance(0)` is that of the farthest cell on one side.

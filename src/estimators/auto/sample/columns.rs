@@ -16,6 +16,10 @@ const BLOCK_CELLS: usize = 1 << 15;
 /// A sample of `m` rows misplaces the median by more than this times `sqrt(m)` ranks with a
 /// chance of 5e-6 (4.4 standard deviations).
 const LUCK: f64 = 2.2;
+/// The quantiles of the columns' spreads that must be alike. Many pixels are nearly constant.
+const MOST_COLUMNS: (f64, f64) = (0.2, 0.95);
+/// A relative difference that single precision may have made.
+const ROUNDING: f64 = 1e-6;
 
 pub struct Columns {
     /// A typical row has a length of about 1 in it.
@@ -127,13 +131,13 @@ fn choose_units(
         ranked(&spreads, &|_| true)
     };
     let at = |share: f64| {
-        all.get((share * all.len() as f64 - 0.01) as usize)
+        all.get((share * all.len() as f64 - ROUNDING) as usize)
             .map_or(1.0, |&x| x)
     };
     let (usual, widest) = (at(0.5), at(1.0));
     let jumps = ranked(&spreads, &|kind| kind != Kind::Smooth && !wide);
-    let alike = (at(0.95).max(jumps.last().map_or(0.0, |&x| x)) <= UNIT_RATIO.0 * usual
-        && (widest / usual).max(usual / at(0.2)) <= UNIT_RATIO.1)
+    let alike = (at(MOST_COLUMNS.1).max(jumps.last().map_or(0.0, |&x| x)) <= UNIT_RATIO.0 * usual
+        && (widest / usual).max(usual / at(MOST_COLUMNS.0)) <= UNIT_RATIO.1)
         || (wide && yardstick.is_none());
     let length = (spreads.iter().filter(|&&x| x > 0.0).count().max(1) as f64).sqrt();
     let gain_for = |unit: f64| (unit.recip() / length).clamp(f64::MIN_POSITIVE, 1e300);
@@ -250,7 +254,7 @@ impl Column {
             .filter(ordinary)
             .fold(0.0, f64::max)
             .min(size)
-            * 1e-6;
+            * ROUNDING;
         let (mut distances, mut above) = (Vec::new(), 0);
         for &x in cells
             .iter()
@@ -279,7 +283,7 @@ impl Column {
         let usual = median.min(at(&distances, 1));
         self.spread = usual.max((FINEST_UNIT * most).min(APART * usual));
         self.kind = match tied {
-            true if one_sided && most / 2.0 <= least * (1.0 - 1e-9) => Kind::TwoValued,
+            true if one_sided && most / 2.0 <= least * (1.0 - ROUNDING) => Kind::TwoValued,
             true => Kind::Tied,
             false if 4 * ties > cells.len() + 4 => Kind::Coarse,
             false => Kind::Smooth,
