@@ -22,6 +22,21 @@ pub const LARGEST_STEP: f32 = 4.0;
 /// A row this many times the usual length goes at once. Precision: its fourth power must be finite.
 pub const GROSS: f32 = 1e5;
 
+pub struct LongTail {
+    /// A column leaves a shared unit if its deviation is `wider` times what this share keep within,
+    pub most_columns: f32,
+    pub wider: f32,
+    /// and its kurtosis less its squared skewness less 1 is above this: 0 in two clumps, 2 in a
+    /// Gaussian and 4 in an exponential law.
+    pub excess: f64,
+}
+
+pub const LONG_TAIL: LongTail = LongTail {
+    most_columns: 0.75,
+    wider: 3.0,
+    excess: 4.0,
+};
+
 // Quiet tables
 
 pub struct Quiet {
@@ -247,6 +262,18 @@ pub const SHOULDERS: Shoulders = Shoulders {
     anisotropy: 1.15,
 };
 
+pub struct Bursts {
+    /// The logarithm of the body's kurtosis over a Gaussian's: twice what chance gives.
+    pub kurtosis: f32,
+    /// Noise in every column has a smaller share of its squared offset in a few, from five columns on.
+    pub in_few_columns: f32,
+}
+
+pub const BURSTS: Bursts = Bursts {
+    kurtosis: 0.34,
+    in_few_columns: 2.0 / 3.0,
+};
+
 pub struct Marks {
     /// What a mark adds to the log-odds: it outweighs `CAUTION`, and any verdict but a clear one.
     pub odds: f32,
@@ -323,6 +350,21 @@ pub const TOLERANCE: f64 = 100.0;
 /// It acts on a tail that moves the mean by this many robust deviations. A lognormal column's does
 /// at a log-deviation of 2.7.
 pub const TAIL_PULL: f64 = 8.0;
+
+pub struct Habit {
+    /// If tails move so many columns by a robust deviation, one must be `lead` times the tail of
+    /// this rank. In a Pareto law the largest of many is about five times the fifth.
+    pub columns: usize,
+    pub rank: usize,
+    pub lead: f64,
+}
+
+pub const HABIT: Habit = Habit {
+    columns: 16,
+    rank: 4,
+    lead: 6.0,
+};
+
 /// That deviation is the upper quartile's, up to this many times the median's, as in a gamma law of
 /// shape 0.12.
 pub const CROWDING: f64 = 16.0;

@@ -6,7 +6,7 @@
 
 use ndarray::{Array1, Axis};
 
-use super::constants::{LARGEST_STEP, QUARTILES, TAIL_PULL, TOLERANCE};
+use super::constants::{HABIT, LARGEST_STEP, QUARTILES, TAIL_PULL, TOLERANCE};
 use super::extend::Found;
 use super::histogram::Histogram;
 use super::lanes::row;
@@ -141,7 +141,7 @@ fn dragged(
 /// A column in a unit of its own has a variance of 1 in the search, however far its tail drags its
 /// mean. Gives a frame in which the dragged columns have a robust spread of 1, and the others less.
 fn dragged_columns(sample: &Sample, mean: &Array1<f32>) -> Option<Frame> {
-    if sample.shared || sample.is_folded() {
+    if sample.is_folded() {
         return None;
     }
     let is_suspect = |&j: &usize| f64::from(mean[j].abs() / sample.first_unit(j)) > TAIL_PULL / 4.0;
@@ -151,11 +151,17 @@ fn dragged_columns(sample: &Sample, mean: &Array1<f32>) -> Option<Frame> {
         (pull.is_finite() && pull > 1.0).then_some((j, spread.core, pull))
     };
     let mut columns: Vec<_> = (0..mean.len())
+        .filter(|&j| sample.has_own_unit(j))
         .filter(is_suspect)
         .filter_map(dragged)
         .collect();
+    columns.sort_by(|a, b| b.2.total_cmp(&a.2));
     // Where many columns have such tails, as counts of microbes do, they are the table's habit.
-    let allowed = TAIL_PULL * (columns.len() as f64 / TAIL_PULL).max(1.0);
+    let rival = columns
+        .get(HABIT.rank)
+        .filter(|_| columns.len() >= HABIT.columns);
+    let allowed = TAIL_PULL.max(columns.len() as f64);
+    let allowed = allowed.max(rival.map_or(0.0, |&(_, _, pull)| HABIT.lead * pull));
     columns.retain(|&(_, _, pull)| pull > allowed);
     (!columns.is_empty()).then(|| {
         let mut frame = sample.scaled_frame(&sample.scale);

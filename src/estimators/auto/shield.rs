@@ -4,9 +4,9 @@
 use std::f32::consts::LN_2;
 
 use super::constants::{
-    CLEAR_VALLEY, CLUSTER, DIP_NATS, DISTRUST_NATS, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS, LEVELS,
-    MARKS, NEARLY_HALF, ROUND_NOISE, SHOULDER, SHOULDERS, SIGNATURE, SMALL_GROUP, STRAYS, TAIL,
-    TRUST_NATS,
+    BURSTS, CLEAR_VALLEY, CLUSTER, DIP_NATS, DISTRUST_NATS, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS,
+    LEVELS, MARKS, NEARLY_HALF, ROUND_NOISE, SHOULDER, SHOULDERS, SIGNATURE, SMALL_GROUP, STRAYS,
+    TAIL, TRUST_NATS,
 };
 use super::lanes::ln;
 use super::measure::{Contrast, Levels};
@@ -51,7 +51,7 @@ pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Rul
     if is_a_stray_clump(c) || breaks_the_correlations(c) {
         return Some(Ruling::Gross);
     }
-    if is_half(c) || is_a_shoulder(c) {
+    if is_half(c) || is_a_shoulder(c) || is_a_burst(c) {
         return Some(Ruling::Half);
     }
     bears_a_mark(c).then_some(Ruling::Suspect)
@@ -148,6 +148,7 @@ fn is_tail(c: &Contrast, after_far_rows: bool) -> bool {
     // Between a shoulder and a tail only many round columns, or the user, can tell.
     let is_narrow = c.columns <= FEW_CARRIERS as f32;
     let is_long = c.cut.taper > SHOULDER - c.rows.sqrt().recip();
+    let is_skewed = c.lean > 2.0 * TAIL.lean && !c.is_told();
     let is_odd = c.support.off_grid > CLUSTER.off_grid || c.over_radius() > FAR_BEYOND / 2.0;
     // Independent columns have a tail each, and none that they share.
     let is_shared = c.is_in_round_noise() && c.over_radius() > TAIL.shared * c.radius();
@@ -155,8 +156,8 @@ fn is_tail(c: &Contrast, after_far_rows: bool) -> bool {
         && c.pull() < TAIL.pull
         && !(after_far_rows && is_odd && c.over_radius() > TAIL.after_far_rows);
     (is_narrow && !c.is_told())
-        || (is_long
-            && (c.in_few_columns > TAIL.in_few_columns || (is_modest && c.lean > TAIL.lean)))
+        || (c.in_few_columns > TAIL.in_few_columns && (is_long || is_skewed))
+        || (is_long && is_modest && c.lean > TAIL.lean)
 }
 
 /// One end of the body's own spread: near, with no dip before it, and not in flat noise.
@@ -167,6 +168,16 @@ fn is_a_shoulder(c: &Contrast) -> bool {
         && c.body.anisotropy > SHOULDERS.anisotropy
         && MARKS.radii.contains(&c.radius())
         && c.support.off_grid < CLUSTER.off_grid
+        && !c.is_told()
+}
+
+/// Wider rows that thin out with no dip in a few columns, about a body that has heavy tails of its own.
+fn is_a_burst(c: &Contrast) -> bool {
+    c.cut.dip < DIP_NATS
+        && c.cut.valley < CLEAR_VALLEY
+        && c.body.kurtosis > BURSTS.kurtosis
+        && c.radius() > *MARKS.radii.end()
+        && c.in_few_columns > BURSTS.in_few_columns
         && !c.is_told()
 }
 

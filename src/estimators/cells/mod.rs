@@ -1,5 +1,6 @@
 //! The mean of a table whose damage is in single cells, and perhaps in whole rows too.
 
+mod neighbours;
 mod sheet;
 
 use ndarray::{Array2, ArrayView2};
@@ -7,6 +8,7 @@ use ndarray::{Array2, ArrayView2};
 use super::certificate;
 use super::fit::{Estimator, Fit, Options};
 use super::frame::locate;
+use super::prior::Prior;
 use crate::error::{Error, Result};
 use crate::exec::Exec;
 use crate::rows::Rows;
@@ -19,9 +21,8 @@ const CROWDED_SHARE: f64 = 0.1;
 const CROWDED_SURPRISE: f64 = 7.0;
 /// Removed rows that hold less than this share of the weight cannot have hidden many wild cells.
 const WORTH_A_SECOND_LOOK: f64 = 0.01;
-/// Log-odds against a group: as a witness, where to be wrong costs nothing; and in a table that has
-/// a wild cell for each column, where filled cells blur every group and a fault is plainly at work.
-const SUSPICION: (f32, f32) = (4.0, 0.5);
+/// Log-odds against a group as a witness, where to be wrong costs nothing.
+const SUSPICION: f32 = 4.0;
 /// The most searches of a blanked table. Cost.
 const ROUNDS: usize = 3;
 
@@ -42,7 +43,14 @@ pub fn fit(
     let mut sheet = Sheet::new(exec, rows, options, None)?;
     let present = without_empty_rows(&sheet.count(MISSING), d, &given);
     let told = present.as_deref().or(options.weights);
+    let every_row = vec![true; n];
     let search = |sheet: &mut Sheet, weights: Option<&[f64]>, suspicion: f32| {
+        neighbours::fill_from_neighbours(
+            exec,
+            sheet,
+            &Prior::new(&every_row, weights),
+            options.seed,
+        )?;
         sheet.reveal(exec, rows, &crowded(&sheet.count(WILD), d, &given))?;
         let reference = options.reference.map(|trusted| filled(trusted, sheet));
         let options = Options {
@@ -83,7 +91,7 @@ pub fn fit(
             break;
         }
         let kept = product(
-            &search(&mut sheet, Some(&witnesses), SUSPICION.0)?.0.weights,
+            &search(&mut sheet, Some(&witnesses), SUSPICION)?.0.weights,
             &witnesses,
         );
         let goes_on =
@@ -96,8 +104,7 @@ pub fn fit(
     }
 
     // 3. Remove bad rows from the filled table, and draw the fence once more without them.
-    let is_damaged = sheet.count(WILD).iter().map(|&k| k as usize).sum::<usize>() > d;
-    let (mut fit, checksum) = search(&mut sheet, told, if is_damaged { SUSPICION.1 } else { 0.0 })?;
+    let (mut fit, checksum) = search(&mut sheet, told, 0.0)?;
     let weights = product(&fit.weights, &given);
     if is_less(&weights, &given) {
         sheet = fenced_by(&weights, sheet)?;

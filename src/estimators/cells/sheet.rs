@@ -33,7 +33,7 @@ pub const WILD: u8 = 2;
 
 pub struct Sheet {
     /// `d x n`, as is `marks`.
-    cells: Array2<f64>,
+    pub cells: Array2<f64>,
     pub marks: Array2<u8>,
     /// Per column, a median.
     pub centres: Array1<f64>,

@@ -1,10 +1,10 @@
 //! Finds the gaps in one column.
 
 use super::constants::{
-    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, GAP, LIKE_DAMAGE, MOST_COPIES,
-    RESIDUE, SPACINGS, WATCH_MARGIN,
+    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, FRAMED, GAP, HIDDEN_DAMAGE, IMPUTED,
+    LIKE_DAMAGE, MOST_COPIES, PLAUSIBLE_MISS, RESIDUE, SPACINGS, WATCH_MARGIN,
 };
-use super::gap::Gap;
+use super::gap::{Gap, merit};
 
 /// Equal cells. On a side of the median, `value` is their distance from it.
 #[derive(Clone, Copy, Default)]
@@ -32,6 +32,7 @@ pub struct Column {
     common: (f64, f64, f64),
     thinned: Option<Thinned>,
     pub centre: f64,
+    mode: Option<f64>,
     weight: f64,
     rows_at_centre: f64,
 }
@@ -83,11 +84,61 @@ impl Column {
         }
     }
 
-    /// The farthest distance from the median, if a third of the cells are at it.
+    /// On each side, the best cut that leaves about `usual` squared cells beyond it, gap or no gap.
+    /// So many cells of each side are `known` to be wild.
+    pub fn find_breaks(&mut self, column: usize, usual: f64, known: [f64; 2]) -> Vec<Gap> {
+        self.split_at_the_median();
+        let best_of = |above: bool| {
+            let [side, other] = [above, !above].map(|side| &self.sides[usize::from(side)]);
+            let least = other.get(other.len() / 2).map_or(0.0, |level| level.value);
+            let (mut beyond, mut outer, mut logs) = (0.0, 0.0, 0.0);
+            let mut best: Option<(f64, usize, f64, f64)> = None;
+            for (last, level) in side.iter().enumerate() {
+                let cells = f64::from(level.rows);
+                beyond += cells;
+                let miss = beyond.sqrt() - usual;
+                // Copies of one value have a gap beneath them, or else are the column's own.
+                if miss > PLAUSIBLE_MISS
+                    || (outer == 0.0 && beyond > known[usize::from(above)] && cells > FEW_CELLS)
+                {
+                    break;
+                } else if beyond <= known[usize::from(above)] {
+                    continue;
+                }
+                (outer, logs) = (outer + cells, logs + cells * level.value.ln());
+                let reach = side.get(last + 1).map_or(level.value, |next| next.value);
+                let is_high = logs / outer - reach.max(least).ln() >= HIDDEN_DAMAGE.ln();
+                let is_last = last + 1 == side.len();
+                let ratio = if is_last { GAP } else { level.value / reach };
+                let merit = merit(ratio.ln(), miss);
+                if is_high && miss >= -PLAUSIBLE_MISS && best.is_none_or(|(most, ..)| merit > most)
+                {
+                    best = Some((merit, last, level.value / ratio.sqrt(), beyond));
+                }
+            }
+            best.map(|(_, last, distance, beyond)| {
+                let limit = self.centre + if above { distance } else { -distance };
+                Gap {
+                    column,
+                    above,
+                    limit,
+                    edge: limit,
+                    beyond,
+                    share: weight(&side[..=last]) / self.weight,
+                    is_wild: true,
+                    ..Gap::default()
+                }
+            })
+        };
+        let breaks = [false, true].into_iter().filter_map(best_of);
+        breaks.filter(|gap| gap.share < 0.5).collect()
+    }
+
+    /// The farthest distance from the median, if the column has a mode.
     pub fn jump(&self) -> Option<f64> {
         let farthest = self.sides.iter().filter_map(|side| side.first());
-        let is_tied = 2.0 * self.rows_at_centre >= rows(&self.sides[0]) + rows(&self.sides[1]);
-        is_tied.then(|| farthest.fold(0.0, |most, level| level.value.max(most)))
+        self.mode
+            .map(|_| farthest.fold(0.0, |most, level| level.value.max(most)))
     }
 
     /// Whether so few cells differ from the median that a sample may not show what the others hold.
@@ -97,9 +148,9 @@ impl Column {
     }
 
     fn split_at_the_median(&mut self) {
-        let (value, weight, rows) = self.common;
+        let (value, weight, count) = self.common;
         if weight > 0.0 && value.is_finite() {
-            let (weight, rows) = (weight as f32, rows as f32);
+            let (weight, rows) = (weight as f32, count as f32);
             self.levels.push(Level {
                 value,
                 weight,
@@ -122,6 +173,10 @@ impl Column {
             2.0 * passed >= self.weight
         });
         self.centre = median.map_or(0.0, |level| level.value);
+        let least = (FRAMED.mode_share * rows(levels)) as f32;
+        let modes = levels.iter().filter(|level| level.rows >= least);
+        let mode = modes.max_by(|a, b| a.rows.total_cmp(&b.rows));
+        self.mode = mode.map(|level| level.value);
         self.rows_at_centre = 0.0;
         self.sides.iter_mut().for_each(Vec::clear);
         for &level in &*levels {
@@ -176,7 +231,7 @@ impl Column {
             false => 0.0,
         };
         let reach = reach.max(if nearest > sampled { sampled } else { 0.0 });
-        if reach == 0.0 || nearest < GAP * reach {
+        if reach == 0.0 || nearest < GAP * reach || self.is_an_imputed_flag(above) {
             return None;
         }
 
@@ -214,7 +269,7 @@ impl Column {
         Some(Gap {
             column,
             above,
-            centre: self.centre,
+            mode: self.mode,
             limit: self.centre + sign * nearer.max(reach.sqrt() * nearest.sqrt()),
             edge: self.centre + sign * edge,
             farthest: outer[0].value,
@@ -269,6 +324,19 @@ impl Column {
         let test = |(sum, count): (f64, usize)| f_test(at_the_gap, sum + rest.0, count + rest.1);
         let own = (beyond.0 / beyond.1.max(1) as f64 * first.1 as f64, first.1);
         (test(first).max(test(own)), first.1 + rest.1)
+    }
+
+    /// Whether the column has two values, and their mean in place of the missing ones.
+    fn is_an_imputed_flag(&self, above: bool) -> bool {
+        let [side, other] = [above, !above].map(|side| &self.sides[usize::from(side)][..]);
+        let ([ones, imputed], []) = (side, other) else {
+            return false;
+        };
+        let share = f64::from(ones.weight) / (self.weight - f64::from(imputed.weight));
+        let ratio = ones.value / imputed.value;
+        let may_be_a_code = (ratio - ratio.round()).abs() < IMPUTED.0;
+        let luck = IMPUTED.1 / f64::from(ones.rows).max(ENOUGH_CELLS).sqrt();
+        (share * ratio).ln().abs() < if may_be_a_code { IMPUTED.0 } else { luck }
     }
 
     /// Whether the common value gives a scale. In a centred flag it only balances the `outer` cells.

@@ -10,6 +10,9 @@ pub const GAP: f64 = 2.0;
 pub const SURE_GAP: f64 = 10.0;
 pub const ENOUGH_CELLS: f64 = 10.0;
 pub const FEW_CELLS: f64 = 3.0;
+/// A narrower gap is as sure if the cells beyond it are typically so many times as far out. In a
+/// tail with a mean that factor is under e (Hill's estimate).
+pub const TOWERING: f64 = 16.0;
 /// Removing `m` rows wrongly costs up to `sqrt(m)` standard errors, and natural gaps mostly hold
 /// a large share. So the typical cell beyond a gap must be so many times as far out, by their share.
 pub const HEIGHT_BY_SHARE: [(f64, f64); 3] = [(0.2, GAP), (0.3, 8.0), (0.4, 100.0)];
@@ -18,6 +21,8 @@ pub const NATS: f64 = 5.0;
 /// Beyond a gap that needs a test, many cells must lie within this share of its width, on average.
 /// Cells that trail off are a tail of their own.
 pub const BUNCHED: f64 = 0.5;
+/// Within the first share they are a clump, which a tail seldom makes. That is worth the second in nats.
+pub const CLUMP: (f64, f64) = (0.25, 3.0);
 /// A body is even if its other side reaches the first share as far. That is a second test of one
 /// gap, and an even body may still have tails, so it forfeits the second in nats.
 pub const EVEN: (f64, f64) = (0.6, 2.0);
@@ -35,6 +40,9 @@ pub const BEYOND_CROWDING: f64 = 40.0;
 pub const SET_POINT_GAPS: (f64, f64) = (30.0, 1e3);
 /// A column was centred if its common value is negative, or cancels the others within this factor.
 pub const CENTRED: f64 = 1.3;
+/// A value was imputed if it is within this share of the others' mean. Where the far value is no
+/// multiple of it, as a code would be, so many standard errors are allowed for a part of the table.
+pub const IMPUTED: (f64, f64) = (0.005, 2.5);
 /// A difference below this with so few significant bits is left over from a subtraction.
 pub const RESIDUE: (f64, u32) = (1e-9, 10);
 
@@ -51,7 +59,7 @@ pub const LEAD: (f64, f64) = (1.5, 2.0);
 /// No other column excuses a cell the first number of times as far out as `ENOUGH_CELLS` others.
 /// If the share `HABIT` of the columns have such cells, as counts of microbes do, the second holds.
 pub const NO_EXCUSE: (f64, f64) = (25.0, 500.0);
-pub const HABIT: f64 = 0.05;
+pub const HABIT: f64 = 0.02;
 /// Damage is widespread if the median column's evidence is the first of these, which allows for
 /// columns that all tell the same tale, plus the second over the root of their number.
 pub const WIDESPREAD_NATS: (f64, f64) = (3.0, 4.0);
@@ -61,41 +69,53 @@ pub const SURE_NATS: f64 = 3.5;
 pub const PLAUSIBLE_MISS: f64 = 2.0;
 /// Every plausible gap this wide is damage too. A tail with a variance makes one in 1 column of 12.
 pub const LIKE_DAMAGE: f64 = 3.5;
+/// A plausible number of cells is damage with no gap at all, if they are typically so many times as
+/// far out as the next.
+pub const HIDDEN_DAMAGE: f64 = 4.0;
 /// In choosing among plausible gaps, a squared miss costs this much of the logarithm of the ratio.
 pub const MISS_COST: f64 = 0.35;
 
 pub struct Peculiar {
-    /// Rows are unlike the others if their squared t statistics have this mean, which chance passes
-    /// once in twenty when the columns all tell one tale. None counts for more than `most`.
-    pub mean: f64,
-    pub most: f64,
-    /// So many columns are heard. Cost.
+    /// Rows are unlike the others if their squared t statistics add up to so many deviations more
+    /// than those of random rows, which chance passes once in 200, and have at least this mean.
+    pub deviations: f32,
+    pub least_mean: f32,
+    /// None counts for more.
+    pub most: f32,
+    /// So many columns are heard, or so many cells if that is more. Cost.
     pub columns: usize,
+    pub cells: usize,
 }
 
 pub const PECULIAR: Peculiar = Peculiar {
-    mean: 4.0,
+    deviations: 2.6,
+    least_mean: 2.0,
     most: 25.0,
     columns: 256,
+    cells: 1 << 18,
 };
 
 pub struct Framed {
-    /// A jump is usual if this share of the columns reach within these factors of it.
-    pub alike_share: f64,
+    /// A jump is usual if a share of the columns reach within these factors of it. The second
+    /// share holds against `ENOUGH_CELLS`, since columns in other units may reach so far by chance.
+    pub alike_shares: (f64, f64),
     pub alike: (f64, f64),
     /// It takes so many columns to show it, and at most `columns` are read. Cost.
     pub fewest_columns: usize,
     pub columns: usize,
     /// The inner rows recur in so many times as many columns as the outer ones.
     pub recurrence: f64,
+    /// A value that this share of the rows have is a column's mode.
+    pub mode_share: f64,
 }
 
 pub const FRAMED: Framed = Framed {
-    alike_share: 0.2,
+    alike_shares: (0.2, 0.6),
     alike: (0.6, 8.0),
     fewest_columns: 3,
     columns: 16,
     recurrence: 1.7,
+    mode_share: 1.0 / 3.0,
 };
 
 // Long and wide tables

@@ -1,18 +1,19 @@
 //! An empty stretch in a column, and whether the column alone condemns the cells beyond it.
 
 use super::constants::{
-    BEYOND_CROWDING, BUNCHED, ENOUGH_CELLS, FEW_CELLS, FEWEST_SPACINGS, GAP, HEIGHT_BY_SHARE, NATS,
-    SET_POINT_GAPS, SURE_GAP,
+    BEYOND_CROWDING, BUNCHED, CLUMP, ENOUGH_CELLS, FEW_CELLS, FEWEST_SPACINGS, GAP,
+    HEIGHT_BY_SHARE, MISS_COST, NATS, SET_POINT_GAPS, SURE_GAP, TOWERING,
 };
 
 /// Distances are from the column's median, and ratios are logarithms. The *outer* cells lie beyond
 /// the gap, and short of any wild gap farther out.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Gap {
     pub column: usize,
     pub above: bool,
-    /// The median, a value within the gap, and the farthest one inside it.
-    pub centre: f64,
+    /// The column's commonest value, if it is very common.
+    pub mode: Option<f64>,
+    /// A value within the gap, and the farthest one inside it.
     pub limit: f64,
     pub edge: f64,
     /// The distance of the farthest outer cell.
@@ -45,6 +46,11 @@ pub struct Gap {
     pub is_wild: bool,
 }
 
+/// Of a cut at a gap of this `ratio`, whose number of cells is `miss` off the usual one, in roots.
+pub fn merit(ratio: f64, miss: f64) -> f64 {
+    ratio.min(SURE_GAP.ln()) - MISS_COST * miss * miss
+}
+
 impl Gap {
     /// Whether `x` lies beyond it.
     pub fn is_short_of(&self, x: f64) -> bool {
@@ -72,7 +78,9 @@ impl Gap {
     /// Whether the tail beneath would seldom make it. Zero is a value of its own in many columns:
     /// no purchase, no hours worked.
     pub fn is_evident(&self) -> bool {
-        !self.is_zero && self.spacings >= FEWEST_SPACINGS && self.nats >= NATS + self.allowance
+        let is_a_clump = self.outer > FEW_CELLS && self.height - self.ratio < CLUMP.0 * self.ratio;
+        let nats = self.nats + if is_a_clump { CLUMP.1 } else { 0.0 };
+        !self.is_zero && self.spacings >= FEWEST_SPACINGS && nats >= NATS + self.allowance
     }
 
     /// Codes and junk may reach down towards the gap, but a narrow gap must speak for itself.
@@ -108,6 +116,20 @@ impl Gap {
             || (self.spacings < FEW_CELLS as usize && !may_be_crowding)
             || self.nats >= NATS
             || self.ratio * self.inner >= BEYOND_CROWDING;
-        self.ratio >= wide.ln() && is_far_from_the_centre
+        (self.ratio >= wide.ln() && is_far_from_the_centre) || self.is_towering()
+    }
+
+    fn is_towering(&self) -> bool {
+        self.height >= TOWERING.ln() && self.height_nats() >= NATS + self.allowance
+    }
+
+    /// Minus the logarithm of the chance that a tail with a mean puts a small share of the cells so
+    /// far out, by Chernoff's bound on the mean of their logarithms.
+    pub fn height_nats(&self) -> f64 {
+        let (is_a_tail, height) = (
+            self.inner >= ENOUGH_CELLS.max(4.0 * self.outer),
+            self.height.max(1.0),
+        );
+        f64::from(is_a_tail) * self.outer * (height - 1.0 - height.ln())
     }
 }

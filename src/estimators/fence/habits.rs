@@ -3,11 +3,10 @@
 //! a doubtful gap is damage too.
 
 use super::constants::{
-    CELLS_APART, ENOUGH_CELLS, FEW_CELLS, GAP, HABIT, LEAD, LIKE_DAMAGE, MISS_COST, NATS,
-    NO_EXCUSE, PLAUSIBLE_MISS, RIVAL_NATS, RIVALS, SET_POINT_GAPS, SURE_GAP, SURE_NATS,
-    WIDESPREAD_NATS,
+    CELLS_APART, ENOUGH_CELLS, FEW_CELLS, GAP, HABIT, LEAD, LIKE_DAMAGE, NATS, NO_EXCUSE,
+    PLAUSIBLE_MISS, RIVAL_NATS, RIVALS, SET_POINT_GAPS, SURE_GAP, SURE_NATS, WIDESPREAD_NATS,
 };
-use super::gap::Gap;
+use super::gap::{Gap, merit};
 
 pub struct Habits {
     /// The least `strength` that stands out.
@@ -16,6 +15,8 @@ pub struct Habits {
     nats: f64,
     /// The size of a gap that no other column excuses.
     no_excuse: f64,
+    /// Its logarithm, if many columns have gaps, and else zero.
+    pub excusable: f64,
     damage: Option<Damage>,
     /// Whether many columns jump from their common value, as flags do, and so all may.
     has_flags: bool,
@@ -46,9 +47,11 @@ impl Habits {
         };
         let far = columns().filter_map(|gaps| gaps.iter().find(|gap| is_beyond(gap, NO_EXCUSE.0)));
         let is_a_habit = distinct(far).len() as f64 >= (RIVALS / scale).max(HABIT * varying as f64);
+        let no_excuse = if is_a_habit { NO_EXCUSE.1 } else { NO_EXCUSE.0 };
         Self {
             bar,
-            no_excuse: if is_a_habit { NO_EXCUSE.1 } else { NO_EXCUSE.0 },
+            no_excuse,
+            excusable: if bar > 0.0 { no_excuse.ln() } else { 0.0 },
             nats: LEAD.1 * rival(gaps, scale, |gap| gap.nats * f64::from(!gap.is_level)),
             damage,
             has_flags: distinct(gaps.iter().filter(|gap| is_a_flag(gap))).len() as f64
@@ -57,8 +60,8 @@ impl Habits {
         }
     }
 
-    pub fn is_widespread(&self) -> bool {
-        self.damage.is_some()
+    pub fn usual_damage(&self) -> Option<f64> {
+        self.damage.map(|damage| damage.usual)
     }
 
     /// No cell is wild that is under this many times as far out as the inner ones.
@@ -85,8 +88,7 @@ impl Habits {
                         && miss(gap) <= PLAUSIBLE_MISS
                         && (miss(gap) >= -PLAUSIBLE_MISS || gap.outer <= gap.inner)
                 };
-                let merit =
-                    |gap: &Gap| gap.ratio.min(SURE_GAP.ln()) - MISS_COST * miss(gap).powi(2);
+                let merit = |gap: &Gap| merit(gap.ratio, miss(gap));
                 let limit = largest(side, is_plausible, merit).map(|gap| gap.limit);
                 for gap in side {
                     // Beyond a gap that is plain by itself, wild cells may trail off behind a code.
@@ -181,7 +183,9 @@ fn damage(gaps: &[Gap], varying: usize) -> Option<Damage> {
                 .min(ENOUGH_CELLS)
                 .min(2.0 * (gap.spacings + 1) as f64);
         let by_verdict = if gap.is_wild { f64::MAX } else { by_width };
-        by_verdict.max(gap.nats.max(gap.outer_nats) * f64::from(is_heard))
+        by_verdict
+            .max(gap.height_nats())
+            .max(gap.nats.max(gap.outer_nats) * f64::from(is_heard))
     };
     let needed = WIDESPREAD_NATS.0 + WIDESPREAD_NATS.1 / (varying as f64).sqrt();
     let votes = |gap: &Gap| gap.is_high_enough() && !(gap.is_zero && gap.ratio < SURE_GAP.ln());

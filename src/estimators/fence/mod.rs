@@ -6,6 +6,7 @@ mod constants;
 mod framed;
 mod gap;
 mod habits;
+mod hidden;
 mod kin;
 mod reader;
 mod screen;
@@ -49,16 +50,19 @@ impl Fence {
         ranges: Option<&Limits>,
         seed: u64,
     ) -> Result<Option<Self>> {
-        let (reader, mut reading) = read(exec, table, prior, seed)?;
-        framed::spare_the_framed(&reader, &mut reading)?;
+        let (mut reader, mut reading) = read(exec, table, prior, seed)?;
+        framed::spare_the_framed(&mut reader, &mut reading)?;
         kin::spare_the_peculiar(&reader, &mut reading)?;
+        if reader.sparse.is_none() {
+            hidden::find_the_hidden(&reader, &mut reading)?;
+        }
         spare_the_trusted(&mut reading, reference);
         if !reader.is_sample && !reading.gaps.iter().any(|gap| gap.is_wild) {
             return Ok(None);
         }
         let mut fence = Self {
             limits: Limits::none(table.shape().1),
-            is_widespread: reading.is_widespread,
+            is_widespread: reading.is_widespread(),
             breaches: None,
         };
         if !reader.is_sample {
@@ -79,7 +83,7 @@ impl Fence {
         let mut reading = tails::read(&reader, prior, &reading, &watch, &mut strays.watched)?;
         spare_the_trusted(&mut reading, reference);
         fence.close(&reading, |gap| gap.is_wild);
-        fence.is_widespread |= reading.is_widespread;
+        fence.is_widespread |= reading.is_widespread();
         let late = strays.watched.iter();
         let late = late.filter(|cell| fence.limits.exclude(cell.column, cell.value));
         strays.breaches.extend(late.map(|cell| Breach {
@@ -142,11 +146,6 @@ fn read<'a>(
     prior: &Prior,
     seed: u64,
 ) -> Result<(Reader<'a>, Reading)> {
-    if let Some(columns) = table.sparse_columns() {
-        let reader = Reader::new(exec, table, prior, prior.count, seed);
-        let reading = reader.read_sparse(&columns, prior)?;
-        return Ok((reader, reading));
-    }
     let mut size = SAMPLE_ROWS.1;
     loop {
         let is_short = prior.count <= size * (SAMPLE_ROWS.0 / SAMPLE_ROWS.1);
@@ -161,7 +160,7 @@ fn read<'a>(
         let doubt = (0.5 - NEARLY_HALF) * (SAMPLE_ROWS.1 as f64 / size as f64).sqrt();
         // Whichever side is the majority, the other is about as many times its spread away.
         let is_too_close = |gap: &Gap| gap.share > 0.5 - doubt && gap.is_wild;
-        if is_short || !reading.gaps.iter().any(is_too_close) {
+        if !reader.is_sample || !reading.gaps.iter().any(is_too_close) {
             return Ok((reader, reading));
         }
         size *= GROWTH;

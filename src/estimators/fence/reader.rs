@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::ArrayView1;
+use ndarray::{Array2, ArrayView1};
 
 use super::column::Column;
 use super::constants::VOTERS;
@@ -30,8 +30,10 @@ pub struct Reading {
     pub jumps: Vec<f64>,
     /// One for each column, if the rows are a sample.
     pub spans: Vec<Span>,
-    /// Whether most columns have wild cells.
-    pub is_widespread: bool,
+    /// If most columns have wild cells, the square root of their usual number.
+    pub usual_damage: Option<f64>,
+    /// If many columns have gaps, the size up to which they may excuse one.
+    pub excusable: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -48,10 +50,14 @@ pub struct Reader<'a> {
     pub rows: Vec<usize>,
     pub weights: Vec<f64>,
     pub is_sample: bool,
+    /// The table, transposed, if it is sparse. All its rows are then read.
+    pub sparse: Option<Sparse<'static, f64>>,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(exec: &'a Exec, table: &'a dyn Rows, prior: &Prior, size: usize, seed: u64) -> Self {
+        let sparse = table.sparse_columns();
+        let size = if sparse.is_some() { prior.count } else { size };
         let (rows, weights) = prior.sample(size, seed);
         Self {
             exec,
@@ -59,14 +65,30 @@ impl<'a> Reader<'a> {
             rows,
             weights,
             is_sample: size < prior.count,
+            sparse,
         }
+    }
+
+    /// `flags` has one for each row that is read.
+    pub fn leave_out(&mut self, flags: &[bool]) {
+        let pairs = self.rows.iter().zip(&self.weights).zip(flags);
+        (self.rows, self.weights) = pairs
+            .filter_map(|((&i, &w), &flag)| (!flag).then_some((i, w)))
+            .unzip();
     }
 
     pub fn allowance(&self) -> f64 {
         (self.table.shape().1 as f64).ln()
     }
 
+    pub fn gather(&self, columns: Range<usize>) -> Result<Array2<f64>> {
+        self.table.gather(self.exec, &self.rows, columns)
+    }
+
     pub fn read(&self) -> Result<Reading> {
+        if let Some(columns) = &self.sparse {
+            return self.read_sparse(columns);
+        }
         let (n, d) = (self.rows.len(), self.table.shape().1);
         let (screen, blocks) = (Screen::new(n), self.blocks());
         let read = |blocks: &[Range<usize>], least_height: f64| {
@@ -97,7 +119,7 @@ impl<'a> Reader<'a> {
     }
 
     fn block(&self, columns: Range<usize>, screen: &Screen, least_height: f64) -> Result<Reading> {
-        let cells = self.table.gather(self.exec, &self.rows, columns.clone())?;
+        let cells = self.gather(columns.clone())?;
         let (mut reading, mut column) = (Reading::default(), Column::default());
         let glances = screen.glance(cells.view(), least_height);
         // The screen counts rows, and a few heavy ones may be the body.
@@ -122,27 +144,30 @@ impl<'a> Reader<'a> {
         Ok(reading)
     }
 
-    fn fill(&self, column: &mut Column, cells: ArrayView1<f64>) {
+    pub fn fill(&self, column: &mut Column, cells: ArrayView1<f64>) {
         for (&x, &weight) in cells.iter().zip(&self.weights) {
             column.push(x, weight, 1.0);
         }
     }
 
-    /// `columns` is the table, transposed. All rows are read.
-    pub fn read_sparse(&self, columns: &Sparse<f64>, prior: &Prior) -> Result<Reading> {
-        let d = columns.shape().0;
+    fn read_sparse(&self, columns: &Sparse<f64>) -> Result<Reading> {
+        let ((d, n), count) = (columns.shape(), self.rows.len() as f64);
+        let (mut weights, total) = (vec![0.0; n], self.weights.iter().sum::<f64>());
+        for (&i, &weight) in self.rows.iter().zip(&self.weights) {
+            weights[i] = weight;
+        }
         let block = |block: usize| {
             let (mut reading, mut column) = (Reading::default(), Column::default());
             for j in block * SPARSE_BLOCK..d.min((block + 1) * SPARSE_BLOCK) {
-                let (mut weight, mut rows) = (prior.usable, prior.count as f64);
+                let (mut weight, mut rows) = (total, count);
                 column.start(0.0, None);
-                for (i, x) in columns.stored(j).filter(|&(i, _)| prior.weight(i) > 0.0) {
-                    column.push(x, prior.weight(i), 1.0);
-                    (weight, rows) = (weight - prior.weight(i), rows - 1.0);
+                for (i, x) in columns.stored(j).filter(|&(i, _)| weights[i] > 0.0) {
+                    column.push(x, weights[i], 1.0);
+                    (weight, rows) = (weight - weights[i], rows - 1.0);
                 }
                 column.push(0.0, if rows > 0.0 { weight } else { 0.0 }, rows);
                 reading.add(&mut column, j, self.allowance());
-                reading.varying += usize::from(rows < prior.count as f64);
+                reading.varying += usize::from(rows < count);
             }
             Ok(reading)
         };
@@ -159,6 +184,10 @@ impl Reading {
         }
     }
 
+    pub fn is_widespread(&self) -> bool {
+        self.usual_damage.is_some()
+    }
+
     pub fn judged(self) -> Self {
         if self.gaps.is_empty() || self.varying < 2 {
             return self;
@@ -169,7 +198,7 @@ impl Reading {
 
     fn judged_by(mut self, habits: &Habits) -> Self {
         habits.judge(&mut self.gaps);
-        self.is_widespread = habits.is_widespread();
+        (self.usual_damage, self.excusable) = (habits.usual_damage(), habits.excusable);
         self
     }
 
@@ -195,7 +224,7 @@ pub fn join(
             whole.spans.extend(part.spans);
             whole.jumps.extend(part.jumps);
             whole.varying += part.varying;
-            whole.is_widespread |= part.is_widespread;
+            (whole.usual_damage, whole.excusable) = (part.usual_damage, part.excusable);
         }
         (Ok(_), Err(error)) => whole = Err(error),
         (Err(_), _) => {}

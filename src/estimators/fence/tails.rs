@@ -85,9 +85,7 @@ pub fn read(
 
     let block = |i: usize| {
         let (columns, mut column) = (&blocks[i], Column::default());
-        let body = reader
-            .table
-            .gather(reader.exec, &reader.rows, columns.clone())?;
+        let body = reader.gather(columns.clone())?;
         let mut reading = Reading::default();
         let ends = [columns.start, columns.end].map(first_from);
         for tail in cells[ends[0]..ends[1]].chunk_by(|a, b| a.column == b.column) {

@@ -16,6 +16,8 @@ const FEW_LEVELS: usize = 8;
 /// Steps within this factor are even, and such a grid may skip one level by chance.
 const EVEN: f32 = 1.2;
 const SKIPPED: f32 = 2.5;
+/// A grid has thinned out if the group is so many times as large as its last level.
+const THINNED: f32 = 8.0;
 /// Cells this near zero, relative to the column's centre, are zero. Precision.
 const ROUNDING: f32 = 1e-5;
 
@@ -119,6 +121,8 @@ impl<'a> Levels<'a> {
             cells
         });
         let (cells, centre) = (body.len(), body[body.len() / 2]);
+        let at_the_top = body.iter().filter(|&&z| z == body[cells - 1]).count();
+        let has_thinned_out = THINNED * at_the_top as f32 / (cells as f32) < c.share;
         body.dedup();
         own.dedup();
         // Where the body is one value, only the group's own levels show the grid.
@@ -131,9 +135,9 @@ impl<'a> Levels<'a> {
             steps().fold(f32::MAX, f32::min),
             steps().fold(0.0, f32::max),
         );
-        // A long or even grid shows where its next level would be.
-        let is_regular =
-            body.len() > FEW_LEVELS || (body.len() > FEW_CARRIERS && most < EVEN * least);
+        // A grid that is long, or even, or has thinned out shows where its next level would be.
+        let is_regular = body.len() > FEW_LEVELS
+            || (body.len() > FEW_CARRIERS && (most < EVEN * least || has_thinned_out));
         let is_next = !is_regular || own[0] - body[body.len() - 1] < SKIPPED * most;
         cells >= GRID * body.len() && is_next && own[0] - centre < NEXT_LEVEL * reach
     }

@@ -9,8 +9,8 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 
 use super::constants::{
-    APART, FOLDED_COLUMNS, GROSS, LARGEST_STEP, NATS, ROWS_PER_COLUMN, SAMPLE_CELLS, SAMPLE_ROWS,
-    UNIT_RATIO,
+    APART, FOLDED_COLUMNS, GROSS, LARGEST_STEP, LONG_TAIL, NATS, ROWS_PER_COLUMN, SAMPLE_CELLS,
+    SAMPLE_ROWS, UNIT_RATIO,
 };
 use super::lanes::{dot, row, row_mut, update, vectorised};
 use super::task::Task;
@@ -332,6 +332,8 @@ impl<'a> Sample<'a> {
                 }
             };
             self.rescale(&(0..self.scale.len()).map(factor).collect::<Vec<_>>());
+        } else if !self.is_folded() {
+            self.narrow_long_tails();
         }
         let steps = self.steps.iter().zip(&self.shares);
         self.largest_step = steps.fold(0.0, |most, (step, share)| most.max(step / share));
@@ -341,6 +343,38 @@ impl<'a> Sample<'a> {
             .expect("row-major")
             .chunks_exact(self.scale.len());
         self.norms = rows.map(|z| dot(z, z)).collect();
+    }
+
+    /// A column that is far wider than the others only by its long tail would hide all that happens
+    /// in them, so it leaves the shared unit.
+    fn narrow_long_tails(&mut self) {
+        let mut variances: Vec<_> = self.distinct.iter().map(|&j| self.variance(j)).collect();
+        if variances.len() < 2 {
+            return;
+        }
+        let rank = (LONG_TAIL.most_columns * (variances.len() - 1) as f32) as usize;
+        let usual = *variances.select_nth_unstable_by(rank, f32::total_cmp).1;
+        let factor = |j: usize| {
+            let wider = (self.variance(j) / usual).sqrt();
+            let is_long = || {
+                let (skew, kurtosis) = self.shape(j);
+                kurtosis - skew * skew - 1.0 > LONG_TAIL.excess
+            };
+            let is_too_wide = wider.is_finite() && wider > LONG_TAIL.wider;
+            match is_too_wide && self.steps[j] == 0.0 && is_long() {
+                true => wider.recip(),
+                false => 1.0,
+            }
+        };
+        let factors: Vec<_> = (0..self.scale.len()).map(factor).collect();
+        if factors.iter().any(|&factor| factor < 1.0) {
+            self.rescale(&factors);
+        }
+    }
+
+    /// Whether a column has a unit of its own in the search.
+    pub fn has_own_unit(&self, j: usize) -> bool {
+        !self.shared || self.scale[j] < self.shares[j]
     }
 
     fn describe_columns(&mut self) {
