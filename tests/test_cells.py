@@ -165,3 +165,24 @@ def test_spikes_go_from_columns_that_hold_only_a_few_other_cells():
     clean = 1.0 * rng.poisson(rng.uniform(0.001, 0.006, 300), (2000, 300))
     X, bad = damaged(clean, holes=0)
     assert fit_mean(X, cells=True).cells[bad].mean() > 0.97
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_spikes_go_from_a_column_of_zeros_if_most_columns_have_them(seed):
+    rng = np.random.default_rng(seed)
+    clean = rng.normal(size=(1500, 20))
+    X, bad = damaged(clean, holes=0, seed=seed)
+    X[~bad[:, 0], 0] = 0
+    fit = fit_mean(X, cells=True)
+    assert_array_equal(fit.cells, bad)
+    assert fit.mean[0] == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_holes_do_not_hide_a_crowd_of_copies(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1000, 4)) @ rng.normal(size=(4, 20)) + rng.normal(size=(1000, 20))
+    X[:200] = X.std(axis=0)
+    X[rng.random(X.shape) < 0.15] = np.nan
+    gone = fit_mean(X, cells=True).outliers
+    assert gone[:200].mean() > 0.95 and gone[200:].mean() < 0.01

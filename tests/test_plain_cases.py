@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from sklearn import datasets
 
 from robustcore import fit_mean, robust_mean
@@ -152,6 +153,51 @@ def test_unevenly_spaced_levels(r, kind):
     for n, beside in [(100, 0), (1000, 0), (1000, 2)]:
         X = np.c_[r.choice(values, n, p=shares), r.normal(size=(n, beside))]
         assert_allclose(robust_mean(X), X.mean(axis=0))
+
+
+def test_a_code_beyond_a_scale_that_has_thinned_out(r):
+    X = np.minimum(r.geometric(0.55, (200, 9)), 8).astype(float)
+    X[:30, 1] = 26.5
+    assert_allclose(robust_mean(X), X[30:].mean(axis=0))
+
+
+def test_a_few_cells_that_tower_over_a_rating(r):
+    X = np.minimum(r.geometric(0.4, (400, 3)), 10).astype(float)
+    X[:10, 1] = np.geomspace(60, 3000, 10)
+    assert_allclose(robust_mean(X), X[10:].mean(axis=0))
+
+
+def test_a_code_in_a_flag_beside_amounts_of_its_size(r):
+    amounts = (r.random((2000, 8)) < 0.5) * r.uniform(0, 100, (2000, 8))
+    X = np.c_[r.random((2000, 8)) < 0.3, amounts]
+    X[:100, 0] = 99
+    assert_allclose(robust_mean(X), X[100:].mean(axis=0))
+
+
+@pytest.mark.parametrize("digits", [4, 15])
+def test_a_flag_whose_holes_were_filled_with_its_mean(r, digits):
+    X = np.c_[r.random(3000) < 0.04, r.normal(size=(3000, 2))]
+    X[:400, 0] = X[400:, 0].mean().round(digits)
+    for rows in (X, 7 * X, r.permutation(X)[:1500]):
+        assert_allclose(robust_mean(rows), rows.mean(axis=0))
+
+
+@pytest.mark.parametrize(("classes", "margin"), [(2, 7), (4, 10), (10, 8)])
+def test_the_probabilities_of_a_confident_classifier(r, classes, margin):
+    right = np.eye(classes)[r.integers(classes, size=1500)]
+    P = softmax(margin * right + 1.5 * r.normal(size=right.shape), axis=1)
+    assert_allclose(robust_mean(P), P.mean(axis=0))
+    assert_allclose(robust_mean(P[:, 0]), P[:, 0].mean())
+    P[:30, 0] = -999
+    assert_allclose(robust_mean(P), P[30:].mean(axis=0))
+
+
+def test_a_long_tail_hides_no_group_in_the_other_columns(r):
+    X = r.normal(size=(3000, 40))
+    X[:, 0] = np.exp(2 * X[:, 0])
+    X[:300, 1:4] += 6
+    gone = fit_mean(X).outliers
+    assert gone[:300].all() and gone[300:].sum() <= 5
 
 
 def test_a_score_with_a_cap(r):

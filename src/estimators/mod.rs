@@ -13,6 +13,7 @@ pub mod prior;
 pub mod quantile;
 pub mod reduce;
 pub mod sample;
+mod soft_flags;
 mod sorting;
 pub mod spectrum;
 #[cfg(test)]

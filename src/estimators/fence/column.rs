@@ -1,10 +1,11 @@
 //! Finds the gaps in one column.
 
 use super::constants::{
-    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, FRAMED, GAP, HIDDEN_DAMAGE, IMPUTED,
+    CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, FRAMED, GAP, HIDDEN_DAMAGE,
     LIKE_DAMAGE, MOST_COPIES, PLAUSIBLE_MISS, RESIDUE, SPACINGS, WATCH_MARGIN,
 };
 use super::gap::{Gap, merit};
+use crate::estimators::soft_flags;
 
 /// Equal cells. On a side of the median, `value` is their distance from it.
 #[derive(Clone, Copy, Default)]
@@ -62,11 +63,15 @@ impl Column {
     /// Adds the gaps of each side to `gaps`, the outermost first. `allowance` is as in `Gap`.
     pub fn find_gaps(&mut self, column: usize, allowance: f64, gaps: &mut Vec<Gap>) {
         self.split_at_the_median();
+        let levels = self.levels.iter();
+        let ends = soft_flags::ends(levels.map(|level| (level.value, f64::from(level.rows))));
+        let ends = ends.filter(|[low, high]| (low..=high).contains(&&self.centre));
         for above in [false, true] {
+            let bound = ends.map_or(0.0, |ends| (ends[usize::from(above)] - self.centre).abs());
             let (side, mut first, mut passed) = (&self.sides[usize::from(above)], 0, 0.0);
             for (last, level) in side.iter().enumerate() {
                 passed += f64::from(level.weight);
-                if 2.0 * passed >= self.weight {
+                if 2.0 * passed >= self.weight || level.value <= bound {
                     break;
                 }
                 if side
@@ -231,7 +236,7 @@ impl Column {
             false => 0.0,
         };
         let reach = reach.max(if nearest > sampled { sampled } else { 0.0 });
-        if reach == 0.0 || nearest < GAP * reach || self.is_an_imputed_flag(above) {
+        if reach == 0.0 || nearest < GAP * reach {
             return None;
         }
 
@@ -324,19 +329,6 @@ impl Column {
         let test = |(sum, count): (f64, usize)| f_test(at_the_gap, sum + rest.0, count + rest.1);
         let own = (beyond.0 / beyond.1.max(1) as f64 * first.1 as f64, first.1);
         (test(first).max(test(own)), first.1 + rest.1)
-    }
-
-    /// Whether the column has two values, and their mean in place of the missing ones.
-    fn is_an_imputed_flag(&self, above: bool) -> bool {
-        let [side, other] = [above, !above].map(|side| &self.sides[usize::from(side)][..]);
-        let ([ones, imputed], []) = (side, other) else {
-            return false;
-        };
-        let share = f64::from(ones.weight) / (self.weight - f64::from(imputed.weight));
-        let ratio = ones.value / imputed.value;
-        let may_be_a_code = (ratio - ratio.round()).abs() < IMPUTED.0;
-        let luck = IMPUTED.1 / f64::from(ones.rows).max(ENOUGH_CELLS).sqrt();
-        (share * ratio).ln().abs() < if may_be_a_code { IMPUTED.0 } else { luck }
     }
 
     /// Whether the common value gives a scale. In a centred flag it only balances the `outer` cells.

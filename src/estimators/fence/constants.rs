@@ -40,9 +40,6 @@ pub const BEYOND_CROWDING: f64 = 40.0;
 pub const SET_POINT_GAPS: (f64, f64) = (30.0, 1e3);
 /// A column was centred if its common value is negative, or cancels the others within this factor.
 pub const CENTRED: f64 = 1.3;
-/// A value was imputed if it is within this share of the others' mean. Where the far value is no
-/// multiple of it, as a code would be, so many standard errors are allowed for a part of the table.
-pub const IMPUTED: (f64, f64) = (0.005, 2.5);
 /// A difference below this with so few significant bits is left over from a subtraction.
 pub const RESIDUE: (f64, u32) = (1e-9, 10);
 

@@ -7,6 +7,7 @@ use ndarray::{Array1, ArrayView1, ArrayView2, s};
 use super::super::constants::{APART, FINEST_UNIT, FIRST_ROWS, FOLDED_COLUMNS, UNIT_RATIO};
 use crate::error::{Error, Result};
 use crate::estimators::prior::Prior;
+use crate::estimators::soft_flags;
 use crate::estimators::sorting::{ColumnSorter, LANES, Line, Tile, line_at};
 use crate::exec::Exec;
 use crate::rows::{Frame, InstructionSet, Rows, output};
@@ -31,6 +32,8 @@ pub struct Columns {
     pub tied: bool,
     /// Constant but for one jump that nothing else in the table makes plausible. Ascending.
     pub jumping: Vec<usize>,
+    /// Each with the distance between its two values.
+    pub soft_flags: Vec<(usize, f64)>,
 }
 
 /// What a column's cells are like, besides their centre and spread.
@@ -43,6 +46,8 @@ enum Kind {
     Tied,
     /// Most are equal, and the others are nearly equal too: a flag, or a fault.
     TwoValued,
+    /// Searched as a flag, with each cell at the nearer of its two values.
+    SoftFlag,
 }
 
 /// `sample` are the rows that the search will see.
@@ -69,16 +74,20 @@ pub fn describe(
     let (mut centres, mut spreads) = (vector(d)?, vector(d)?);
     let mut kinds = vec![Kind::Smooth; d];
     let block = |i: usize| reader.block(i * width..d.min((i + 1) * width), &first, &sorter);
-    let mut outcome = Ok(());
+    let (mut outcome, mut soft_flags) = (Ok(()), Vec::new());
     exec.fold(d.div_ceil(width), block, |i, block| match block {
         Ok(block) => {
             for (j, column) in (i * width..).zip(block) {
                 (centres[j], spreads[j], kinds[j]) = (column.centre, column.spread, column.kind);
+                soft_flags.extend((column.kind == Kind::SoftFlag).then_some((j, column.spread)));
             }
         }
         Err(error) => outcome = Err(error),
     })?;
-    outcome.map(|()| choose_units(centres, spreads, &kinds, d > prior.count))
+    outcome.map(|()| Columns {
+        soft_flags,
+        ..choose_units(centres, spreads, &kinds, d > prior.count)
+    })
 }
 
 fn vector(d: usize) -> Result<Array1<f64>> {
@@ -159,6 +168,7 @@ fn choose_units(
         unit: length.recip() as f32,
         tied,
         jumping,
+        soft_flags: Vec::new(),
     }
 }
 
@@ -171,6 +181,8 @@ struct Column {
     kind: Kind,
     /// No luck in the sample could change either by orders of magnitude.
     settled: bool,
+    /// Whether the cells that were seen lie within 0 and 1, and a quarter of them at one end.
+    may_be_probabilities: bool,
 }
 
 struct Reader<'a> {
@@ -205,9 +217,10 @@ impl Reader<'_> {
                     part.copy_from_slice(&self.block(start..start + part.len(), &more, &sorter)?);
                 }
             }
-        } else if drawn.len() < self.sample.len() {
+        } else if !self.sample.is_empty() {
             // Few rows may not show what a mostly constant column can hold.
-            let unknown = |column: &Column| column.kind >= Kind::Tied;
+            let unknown =
+                |column: &Column| column.kind >= Kind::Tied || column.may_be_probabilities;
             for (i, part) in found.chunks_mut(LANES).enumerate() {
                 let start = columns.start + i * LANES;
                 if part.iter().any(unknown) {
@@ -216,8 +229,7 @@ impl Reader<'_> {
                             .gather(self.exec, self.sample, start..start + part.len())?;
                     for (column, cells) in part.iter_mut().zip(cells.columns()) {
                         if unknown(column) {
-                            column.recentre(cells);
-                            column.measure_slowly(cells);
+                            column.look_again(cells, drawn.len() < self.sample.len());
                         }
                     }
                 }
@@ -228,6 +240,17 @@ impl Reader<'_> {
 }
 
 impl Column {
+    fn look_again(&mut self, cells: ArrayView1<f64>, has_more_rows: bool) {
+        if let Some([low, high]) = soft_flags::ends(cells.iter().map(|&x| (x, 1.0))) {
+            let is_low = self.centre - low < high - self.centre;
+            (self.centre, self.spread) = (if is_low { low } else { high }, high - low);
+            self.kind = Kind::SoftFlag;
+        } else if has_more_rows && self.kind >= Kind::Tied {
+            self.recentre(cells);
+            self.measure_slowly(cells);
+        }
+    }
+
     /// Moves the centre to the median, unless it is a mode among the half of the cells nearest that.
     fn recentre(&mut self, cells: ArrayView1<f64>) {
         let (mut cells, middle) = (cells.to_vec(), (cells.len() - 1) / 2);
@@ -361,6 +384,10 @@ impl pulp::WithSimd for Sort<'_> {
                     spread: spread[lane],
                     kind: Kind::Smooth,
                     settled: reach[lane] * FINEST_UNIT <= finest[lane],
+                    may_be_probabilities: tile[0][lane] >= 0.0
+                        && tile[size - 1][lane] <= 1.0
+                        && tile[size / 4][lane].min(1.0 - tile[size - 1 - size / 4][lane])
+                            < soft_flags::END,
                 };
                 let range = tile[size - 1][lane] - tile[0][lane];
                 if range == 0.0 {

@@ -134,6 +134,7 @@ impl<'a> Sample<'a> {
                 unit: 1.0,
                 tied: true,
                 jumping: Vec::new(),
+                soft_flags: Vec::new(),
             };
             (cells, gross) = gather(&mut columns)?;
         }
@@ -152,6 +153,13 @@ impl<'a> Sample<'a> {
                 .append(Axis(0), trusted.mapv(within_range).view())
                 .expect("equal widths");
             weights.resize(cells.nrows(), 0.0);
+        }
+
+        for &(j, jump) in &columns.soft_flags {
+            let jump = (jump * columns.frame.gain[j]) as f32;
+            cells
+                .column_mut(j)
+                .mapv_inplace(|z| (z / jump).round() * jump);
         }
 
         let mut sample = Self {
