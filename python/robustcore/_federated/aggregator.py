@@ -69,6 +69,7 @@ class Aggregator(Stored):
 
     Examples
     --------
+    >>> import numpy as np
     >>> rng, model, aggregator = np.random.default_rng(0), np.zeros(50), Aggregator(seed=1)
     >>> for _ in range(20):
     ...     gradients = {name: model - rng.normal(1, 0.5, 50) for name in "abcdefg"}
