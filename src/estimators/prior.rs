@@ -74,6 +74,16 @@ impl<'a> Prior<'a> {
         (0..self.finite.len()).filter(|&i| self.weight(i) > 0.0)
     }
 
+    /// All the other rows.
+    pub fn absent(&self) -> Vec<usize> {
+        let rows = if self.count < self.finite.len() {
+            self.finite.len()
+        } else {
+            0
+        };
+        (0..rows).filter(|&i| self.weight(i) == 0.0).collect()
+    }
+
     /// Distinct rows in ascending order, and their weights: all rows, or `size` draws and how often
     /// each was drawn.
     pub fn sample(&self, size: usize, seed: u64) -> (Vec<usize>, Vec<f64>) {

@@ -7,6 +7,8 @@ use rand::{Rng, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 
+const BLOCK: usize = 64;
+
 /// `count` of the eligible rows, or all of them if there are no more, in ascending order.
 pub fn uniform(eligible: &[bool], count: usize, seed: u64) -> Vec<usize> {
     let total = super::prior::count(eligible);
@@ -20,11 +22,23 @@ pub fn uniform(eligible: &[bool], count: usize, seed: u64) -> Vec<usize> {
     if total == eligible.len() {
         return ranks;
     }
-    let mut wanted = ranks.into_iter().peekable();
-    rows()
-        .enumerate()
-        .filter_map(|(rank, row)| wanted.next_if_eq(&rank).map(|_| row))
-        .collect()
+    // Most blocks of a long table hold no chosen row, and need only be counted.
+    let (mut wanted, mut passed) = (ranks.into_iter().peekable(), 0);
+    let mut chosen = Vec::with_capacity(count);
+    for (first, block) in (0..).step_by(BLOCK).zip(eligible.chunks(BLOCK)) {
+        let end = passed + super::prior::count(block);
+        if wanted.peek().is_some_and(|&rank| rank < end) {
+            let rows = (first..)
+                .zip(block)
+                .filter(|&(_, &is_eligible)| is_eligible);
+            let ranked = (passed..).zip(rows);
+            chosen.extend(
+                ranked.filter_map(|(rank, (row, _))| wanted.next_if_eq(&rank).map(|_| row)),
+            );
+        }
+        passed = end;
+    }
+    chosen
 }
 
 /// About `count` rows, each drawn with a chance in proportion to its importance, and the chances.

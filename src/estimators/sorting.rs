@@ -1,4 +1,4 @@
-//! Sorts many columns at once, one in each SIMD lane.
+//! Sorts one column, or many at once with one in each SIMD lane.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -20,6 +20,22 @@ pub fn line_at(cells: &[f64], start: usize) -> Line {
         Some(full) => *full,
         None => std::array::from_fn(|lane| *cells.get(start + lane).unwrap_or(&0.0)),
     }
+}
+
+/// An integer that sorts as the value does, and faster.
+#[inline(always)]
+pub fn rank_of(value: f64) -> i64 {
+    let bits = value.to_bits() as i64;
+    bits ^ (bits >> 63 & i64::MAX)
+}
+
+/// One column.
+pub fn sort(cells: &mut [f64]) {
+    // `rank_of` is its own inverse.
+    let flip = |x: &mut f64| *x = f64::from_bits(rank_of(*x) as u64);
+    cells.iter_mut().for_each(flip);
+    bytemuck::cast_slice_mut::<_, i64>(cells).sort_unstable();
+    cells.iter_mut().for_each(flip);
 }
 
 /// Room for lines that start on a cache line. One that straddled two would double the cost of
@@ -56,16 +72,27 @@ impl ColumnSorter {
 
     #[inline(always)]
     pub fn sort<S: pulp::Simd>(&self, simd: S, tile: &mut [Line]) {
-        let Some(network) = &self.network else {
+        if self.network.is_none() {
             return sort_one_by_one(tile);
-        };
-        for &(i, j) in network.iter() {
+        }
+        self.sort_by(
+            tile,
+            #[inline(always)]
+            |low, high| {
+                let (low, high) = (S::as_mut_simd_f64s(low).0, S::as_mut_simd_f64s(high).0);
+                for (a, b) in low.iter_mut().zip(high) {
+                    (*a, *b) = (simd.min_f64s(*a, *b), simd.max_f64s(*a, *b));
+                }
+            },
+        );
+    }
+
+    /// `order` leaves the lesser of each lane in its first line. The tile must be short.
+    #[inline(always)]
+    pub fn sort_by<L>(&self, tile: &mut [L], order: impl Fn(&mut L, &mut L)) {
+        for &(i, j) in self.network.as_deref().expect("a short tile") {
             let (upper, lower) = tile.split_at_mut(usize::from(j));
-            let (low, _) = S::as_mut_simd_f64s(&mut upper[usize::from(i)]);
-            let (high, _) = S::as_mut_simd_f64s(&mut lower[0]);
-            for (a, b) in low.iter_mut().zip(high) {
-                (*a, *b) = (simd.min_f64s(*a, *b), simd.max_f64s(*a, *b));
-            }
+            order(&mut upper[usize::from(i)], &mut lower[0]);
         }
     }
 }
@@ -73,7 +100,7 @@ impl ColumnSorter {
 fn sort_one_by_one(tile: &mut [Line]) {
     for lane in 0..LANES {
         let mut column: Vec<_> = tile.iter().map(|line| line[lane]).collect();
-        column.sort_unstable_by(f64::total_cmp);
+        sort(&mut column);
         tile.iter_mut()
             .zip(column)
             .for_each(|(line, x)| line[lane] = x);

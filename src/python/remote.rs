@@ -101,7 +101,9 @@ impl Rows for Remote {
         self.pass(exec, |py| {
             let limits = [sieve.fence, sieve.watch]
                 .map(|Limits { low, high }| (low.to_pyarray(py), high.to_pyarray(py)));
-            let (breaches, places, values) = self.call(py, "strays", (limits,))?.extract()?;
+            let (breaches, places, values) = self
+                .call(py, "strays", (limits, sieve.skipped.to_pyarray(py)))?
+                .extract()?;
             let (breaches, places) = (matrix::<usize>(breaches)?, matrix::<usize>(places)?);
             let breach = |line: ArrayView1<usize>| Breach {
                 row: line[0],
@@ -214,6 +216,7 @@ fn chunk_survey<'py>(
 fn chunk_strays<'py>(
     chunk: &Bound<'py, PyAny>,
     limits: [FrameArrays<'py>; 2],
+    skipped: PyReadonlyArray1<'py, usize>,
     first_row: usize,
     n_threads: usize,
 ) -> PyResult<(Matrix<'py, usize>, Matrix<'py, usize>, Vector<'py>)> {
@@ -222,9 +225,17 @@ fn chunk_strays<'py>(
         low: low.as_array().to_vec(),
         high: high.as_array().to_vec(),
     });
+    let skipped = skipped.as_slice()?;
     let Strays { breaches, watched } = with_chunk(chunk, 0, |rows| {
         run(py, n_threads, |exec| {
-            rows.strays(exec, Sieve { fence, watch })
+            rows.strays(
+                exec,
+                Sieve {
+                    fence,
+                    watch,
+                    skipped,
+                },
+            )
         })
     })?;
     let breach = |b: &Breach| [first_row + b.row, b.cells as usize, b.column as usize];

@@ -134,8 +134,8 @@ impl<T: Element> Rows for Dense<'_, T> {
     fn powers(&self, exec: &Exec, frame: &Frame, weights: &[f64]) -> Result<Array2<f64>> {
         assert_eq!(weights.len(), self.view.nrows());
         match T::SINGLE {
-            true => self.pass(exec, frame).powers::<f32>(weights),
-            false => self.pass(exec, frame).powers::<f64>(weights),
+            true => self.pass(exec, frame).powers::<f32, 16>(weights),
+            false => self.pass(exec, frame).powers::<f64, 8>(weights),
         }
     }
 

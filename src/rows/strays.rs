@@ -47,6 +47,8 @@ impl Limits {
 pub struct Sieve<'a> {
     pub fence: &'a Limits,
     pub watch: &'a Limits,
+    /// Rows that are not read, in ascending order.
+    pub skipped: &'a [usize],
 }
 
 /// A row with cells outside the fence: how many, and the first one's column.
@@ -83,6 +85,7 @@ impl Strays {
 pub(super) struct Sifting<'a> {
     sieve: Sieve<'a>,
     rows: Range<usize>,
+    is_skipped: Vec<bool>,
     /// Per row, the count and the first column. Empty until there is a breach.
     breaches: Vec<(u32, u32)>,
     watched: Vec<Cell>,
@@ -90,7 +93,13 @@ pub(super) struct Sifting<'a> {
 
 impl<'a> Sieve<'a> {
     pub(super) fn over(self, rows: Range<usize>) -> Sifting<'a> {
+        let mut is_skipped = vec![false; rows.len()];
+        let skipped = &self.skipped[self.skipped.partition_point(|&i| i < rows.start)..];
+        for i in skipped.iter().take_while(|&&i| i < rows.end) {
+            is_skipped[i - rows.start] = true;
+        }
         Sifting {
+            is_skipped,
             sieve: self,
             rows,
             breaches: Vec::new(),
@@ -101,8 +110,13 @@ impl<'a> Sieve<'a> {
 
 impl Sifting<'_> {
     #[inline(always)]
+    pub fn skips(&self, row: usize) -> bool {
+        self.is_skipped[row - self.rows.start]
+    }
+
+    #[inline(always)]
     pub fn note(&mut self, row: usize, column: usize, value: f64) {
-        if !(self.sieve.watch.exclude(column, value) && value.is_finite()) {
+        if !(self.sieve.watch.exclude(column, value) && value.is_finite()) || self.skips(row) {
             return;
         }
         if !self.sieve.fence.exclude(column, value) {

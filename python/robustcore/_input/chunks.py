@@ -44,8 +44,12 @@ class Chunks(ABC):
         finite, checksums = zip(*self.each(_survey, self.threads, jobs), strict=True)
         return np.concatenate(finite), sum(checksums) % 2**64
 
-    def strays(self, limits: list[tuple[np.ndarray, np.ndarray]]) -> tuple:
-        jobs = {i: part.start for i, part in enumerate(self.row_parts)}
+    def strays(self, limits: list[tuple[np.ndarray, np.ndarray]], skipped: np.ndarray) -> tuple:
+        def job(part: slice) -> tuple[int, np.ndarray]:
+            first, end = np.searchsorted(skipped, [part.start, part.stop])
+            return part.start, skipped[first:end] - skipped.dtype.type(part.start)
+
+        jobs = {i: job(part) for i, part in enumerate(self.row_parts)}
         found = self.each(_strays, (limits, self.threads), jobs)
         return tuple(map(np.concatenate, zip(*found, strict=True)))
 
@@ -123,9 +127,9 @@ def _survey(chunk: np.ndarray, threads: int, first_row: int) -> tuple:
     return _robustcore.chunk_survey(chunk, first_row, threads)
 
 
-def _strays(chunk: np.ndarray, shared: tuple, first_row: int) -> tuple:
-    limits, threads = shared
-    return _robustcore.chunk_strays(chunk, limits, first_row, threads)
+def _strays(chunk: np.ndarray, shared: tuple, job: tuple) -> tuple:
+    (limits, threads), (first_row, skipped) = shared, job
+    return _robustcore.chunk_strays(chunk, limits, skipped, first_row, threads)
 
 
 def _non_finite(chunk: np.ndarray, _: None, __: None) -> tuple:

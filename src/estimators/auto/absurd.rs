@@ -34,7 +34,7 @@ impl<'a> Absurd<'a> {
         let seed = options.seed ^ survey.checksum;
         if options.reference.is_none() {
             let prior = Prior::new(&survey.finite, options.weights);
-            found.remove(wholly_wild(exec, table, &prior)?);
+            found.remove(wholly_wild(exec, table, &prior, seed)?);
         }
         for _ in 0..ROUNDS {
             let prior = Prior::new(&found.present, options.weights);
@@ -52,8 +52,7 @@ impl<'a> Absurd<'a> {
             else {
                 break;
             };
-            let mut rows = fence.breaches(exec, table)?;
-            rows.retain(|breach| prior.weight(breach.row) > 0.0);
+            let mut rows = fence.breaches(exec, table, &prior)?;
             let is_last = !keep_the_wholly_wild(&fence, &mut rows);
             let lost: f64 = rows.iter().map(|breach| prior.weight(breach.row)).sum();
             if 2.0 * (prior.usable - lost) <= prior.total {

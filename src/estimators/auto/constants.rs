@@ -49,6 +49,8 @@ pub struct Quiet {
     /// The skewness that is allowed beyond chance, and the margin on the largest of many Gaussian values.
     pub skew: f64,
     pub past_the_largest: f64,
+    /// The most kurtosis, over a Gaussian's, that the columns of a wide table are excused.
+    pub tails: f64,
     /// Round noise passes the Marchenko-Pastur edge by so many Tracy-Widom units once in twenty.
     pub past_the_edge: f64,
     /// Beneath its last `m` cells, a tail must grow by about `exp(spacing / m)` to show `DIP_NATS`.
@@ -62,6 +64,7 @@ pub const QUIET: Quiet = Quiet {
     fewest_rows: 16,
     skew: 0.3,
     past_the_largest: 1.5,
+    tails: 1.25,
     past_the_edge: 1.0,
     spacing: 7.0,
 };
@@ -263,6 +266,8 @@ pub const SHOULDERS: Shoulders = Shoulders {
 };
 
 pub struct Bursts {
+    /// In nats for each row. Many rows make a dip evident that is too shallow to see.
+    pub dip: f32,
     /// The logarithm of the body's kurtosis over a Gaussian's: twice what chance gives.
     pub kurtosis: f32,
     /// Noise in every column has a smaller share of its squared offset in a few, from five columns on.
@@ -270,6 +275,7 @@ pub struct Bursts {
 }
 
 pub const BURSTS: Bursts = Bursts {
+    dip: 0.04,
     kurtosis: 0.34,
     in_few_columns: 2.0 / 3.0,
 };

@@ -171,12 +171,11 @@ fn is_a_shoulder(c: &Contrast) -> bool {
         && !c.is_told()
 }
 
-/// Wider rows that thin out with no dip in a few columns, about a body that has heavy tails of its own.
+/// Rows that thin out with no dip in a few columns, about a body that has heavy tails of its own.
 fn is_a_burst(c: &Contrast) -> bool {
-    c.cut.dip < DIP_NATS
+    c.cut.dip < DIP_NATS.max(BURSTS.dip * c.rows)
         && c.cut.valley < CLEAR_VALLEY
         && c.body.kurtosis > BURSTS.kurtosis
-        && c.radius() > *MARKS.radii.end()
         && c.in_few_columns > BURSTS.in_few_columns
         && !c.is_told()
 }

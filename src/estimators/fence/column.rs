@@ -1,11 +1,14 @@
 //! Finds the gaps in one column.
 
+use ndarray::ArrayView1;
+
 use super::constants::{
     CENTRED, ENOUGH_CELLS, EVEN, FEW_CELLS, FEWEST_SPACINGS, FRAMED, GAP, HIDDEN_DAMAGE,
     LIKE_DAMAGE, MOST_COPIES, PLAUSIBLE_MISS, RESIDUE, SPACINGS, WATCH_MARGIN,
 };
 use super::gap::{Gap, merit};
 use crate::estimators::soft_flags;
+use crate::estimators::sorting::{rank_of, sort};
 
 /// Equal cells. On a side of the median, `value` is their distance from it.
 #[derive(Clone, Copy, Default)]
@@ -27,6 +30,7 @@ pub struct Thinned {
 #[derive(Default)]
 pub struct Column {
     levels: Vec<Level>,
+    scratch: Vec<f64>,
     /// Below and above the median, the farthest first.
     sides: [Vec<Level>; 2],
     /// A value that may be common, with its weight and rows. Its cells need no sorting.
@@ -60,14 +64,36 @@ impl Column {
         }
     }
 
+    /// Cells that each count as one row. Bare numbers sort faster than levels do.
+    pub fn push_all(&mut self, cells: ArrayView1<f64>) {
+        let (mut sorted, common) = (std::mem::take(&mut self.scratch), self.common.0);
+        sorted.clear();
+        sorted.extend(cells.iter().filter(|&&x| x != common));
+        let ties = (cells.len() - sorted.len()) as f64;
+        sort(&mut sorted);
+        sorted.iter().for_each(|&x| self.push(x, 1.0, 1.0));
+        self.push(common, ties, ties);
+        self.scratch = sorted;
+    }
+
     /// Adds the gaps of each side to `gaps`, the outermost first. `allowance` is as in `Gap`.
     pub fn find_gaps(&mut self, column: usize, allowance: f64, gaps: &mut Vec<Gap>) {
         self.split_at_the_median();
         let levels = self.levels.iter();
         let ends = soft_flags::ends(levels.map(|level| (level.value, f64::from(level.rows))));
         let ends = ends.filter(|[low, high]| (low..=high).contains(&&self.centre));
+        // Most cells lie inside a gap, so there is none among the middle half.
+        let middle = self.sides.each_ref().map(|side| {
+            let mut missing = self.weight / 4.0;
+            let quartile = side.iter().find(|level| {
+                missing -= f64::from(level.weight);
+                missing <= 0.0
+            });
+            quartile.map_or(0.0, |level| level.value)
+        });
         for above in [false, true] {
             let bound = ends.map_or(0.0, |ends| (ends[usize::from(above)] - self.centre).abs());
+            let bound = bound.max(middle[0].min(middle[1]));
             let (side, mut first, mut passed) = (&self.sides[usize::from(above)], 0, 0.0);
             for (last, level) in side.iter().enumerate() {
                 passed += f64::from(level.weight);
@@ -139,11 +165,15 @@ impl Column {
         breaks.filter(|gap| gap.share < 0.5).collect()
     }
 
-    /// The farthest distance from the median, if the column has a mode.
-    pub fn jump(&self) -> Option<f64> {
+    /// The farthest distance from the median, unless all cells are equal.
+    pub fn reach(&self) -> Option<f64> {
         let farthest = self.sides.iter().filter_map(|side| side.first());
-        self.mode
-            .map(|_| farthest.fold(0.0, |most, level| level.value.max(most)))
+        farthest.map(|level| level.value).reduce(f64::max)
+    }
+
+    /// The same, if the column has a mode.
+    pub fn jump(&self) -> Option<f64> {
+        self.mode.and(self.reach())
     }
 
     /// Whether so few cells differ from the median that a sample may not show what the others hold.
@@ -153,17 +183,21 @@ impl Column {
     }
 
     fn split_at_the_median(&mut self) {
+        let levels = &mut self.levels;
+        levels.sort_unstable_by_key(|level| rank_of(level.value));
         let (value, weight, count) = self.common;
         if weight > 0.0 && value.is_finite() {
             let (weight, rows) = (weight as f32, count as f32);
-            self.levels.push(Level {
-                value,
-                weight,
-                rows,
-            });
+            let place = levels.partition_point(|level| level.value < value);
+            levels.insert(
+                place,
+                Level {
+                    value,
+                    weight,
+                    rows,
+                },
+            );
         }
-        let levels = &mut self.levels;
-        levels.sort_unstable_by_key(|level| rank_of(level.value));
         levels.dedup_by(|next, level| {
             next.value == level.value && {
                 level.weight += next.weight;
@@ -406,10 +440,4 @@ fn quantile<'a>(mut a: &'a [Level], mut b: &'a [Level], share: f64) -> f64 {
 fn is_residue(distance: f64) -> bool {
     let (largest, bits) = RESIDUE;
     distance < largest && distance.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - bits
-}
-
-/// Integers that sort as the values do, and faster.
-fn rank_of(value: f64) -> i64 {
-    let bits = value.to_bits() as i64;
-    bits ^ (bits >> 63 & i64::MAX)
 }

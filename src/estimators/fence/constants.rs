@@ -72,6 +72,10 @@ pub const HIDDEN_DAMAGE: f64 = 4.0;
 /// In choosing among plausible gaps, a squared miss costs this much of the logarithm of the ratio.
 pub const MISS_COST: f64 = 0.35;
 
+/// Wild cells are only faint features if so many columns, and this share of those with wild cells,
+/// reach less far than most. Faults in any columns would do that once in 20 tables at most.
+pub const FAINT: (f64, f64) = (10.0, 0.75);
+
 pub struct Peculiar {
     /// Rows are unlike the others if their squared t statistics add up to so many deviations more
     /// than those of random rows, which chance passes once in 200, and have at least this mean.

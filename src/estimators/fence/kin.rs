@@ -2,7 +2,9 @@
 //! that differ elsewhere too are a kind of their own, such as a tissue or a season, and the search
 //! must judge them.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use std::cell::OnceCell;
+
+use ndarray::{Array1, Array2, ArrayView2};
 
 use super::constants::{FEW_CELLS, PECULIAR};
 use super::gap::Gap;
@@ -26,7 +28,7 @@ pub fn spare_the_peculiar(reader: &Reader, reading: &mut Reading) -> Result<()> 
     for gap in wild.filter(|gap| gap.column < width) {
         others.column_mut(gap.column).fill(0.0);
     }
-    let most = most_by_chance(others.view());
+    let (varying, most) = (others.pow2().sum() / others.nrows() as f32, OnceCell::new());
     for gap in reading.gaps.iter_mut().filter(|gap| is_open(gap)) {
         let own = reader.gather(gap.column..gap.column + 1)?;
         let (mut sums, mut count) = (Array1::<f32>::zeros(width), 0.0);
@@ -36,7 +38,9 @@ pub fn spare_the_peculiar(reader: &Reader, reading: &mut Reading) -> Result<()> 
         }
         let chance = count * (1.0 - count / own.len() as f32);
         let squared_t = |sum: &f32| (sum * sum / chance).min(PECULIAR.most);
-        gap.is_wild = sums.iter().map(squared_t).sum::<f32>() <= most;
+        let total: f32 = sums.iter().map(squared_t).sum();
+        gap.is_wild = total <= PECULIAR.least_mean * varying
+            || total <= *most.get_or_init(|| most_by_chance(others.view()));
     }
     Ok(())
 }
@@ -53,22 +57,40 @@ fn most_by_chance(columns: ArrayView2<f32>) -> f32 {
     let count = correlations.diag().sum();
     let variance = 2.0 / 9.0 * correlations.pow2().sum() / count.max(1.0).powi(2);
     let root = 1.0 - variance + PECULIAR.deviations * variance.sqrt();
-    count * root.powi(3).max(PECULIAR.least_mean)
+    count * root.powi(3)
 }
 
 /// Missing cells, and those of a constant column, are zero.
 fn standardised(cells: ArrayView2<f64>) -> Array2<f32> {
-    let mut cells = cells.to_owned();
-    let mean_of = |cells: &Array2<f64>, term: fn(f64) -> f64| {
-        let add = |&(sum, count): &(f64, f64), &x: &f64| match x.is_finite() {
-            true => (sum + term(x), count + 1.0),
-            false => (sum, count),
-        };
-        cells
-            .fold_axis(Axis(0), (0.0, 0.0), add)
-            .mapv(|(sum, count)| sum / count)
+    let (d, flat) = (cells.ncols(), cells.to_slice().expect("row-major"));
+    let mean_of = |centres: &[f64], is_squared: bool| {
+        let (mut sums, mut counts) = (vec![0.0; d], vec![0.0; d]);
+        for row in flat.chunks_exact(d) {
+            for ((sum, count), (x, centre)) in sums
+                .iter_mut()
+                .zip(&mut counts)
+                .zip(row.iter().zip(centres))
+            {
+                let offset = if x.is_finite() { x - centre } else { 0.0 };
+                *sum += offset * if is_squared { offset } else { 1.0 };
+                *count += f64::from(x.is_finite());
+            }
+        }
+        sums.iter()
+            .zip(counts)
+            .map(|(sum, count)| sum / count)
+            .collect::<Vec<_>>()
     };
-    cells -= &mean_of(&cells, |x| x);
-    cells /= &mean_of(&cells, |x| x * x).mapv(f64::sqrt);
-    cells.mapv(|z| if z.is_finite() { z as f32 } else { 0.0 })
+    let means = mean_of(&vec![0.0; d], false);
+    let gains: Vec<_> = mean_of(&means, true)
+        .iter()
+        .map(|x| x.sqrt().recip())
+        .collect();
+    let mut standard = Vec::with_capacity(flat.len());
+    for row in flat.chunks_exact(d) {
+        let cells = row.iter().zip(&means).zip(&gains);
+        let cells = cells.map(|((x, mean), gain)| ((x - mean) * gain) as f32);
+        standard.extend(cells.map(|z| if z.is_finite() { z } else { 0.0 }));
+    }
+    Array2::from_shape_vec(cells.dim(), standard).expect("one for each cell")
 }

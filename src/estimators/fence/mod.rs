@@ -1,8 +1,10 @@
 //! The fence: cells that lie far beyond a gap in their own column. No fitted rule has a say in it,
 //! and no unit matters. `docs/method.md` states the rule.
 
+mod coarse;
 mod column;
 mod constants;
+mod faint;
 mod framed;
 mod gap;
 mod habits;
@@ -52,6 +54,8 @@ impl Fence {
     ) -> Result<Option<Self>> {
         let (mut reader, mut reading) = read(exec, table, prior, seed)?;
         framed::spare_the_framed(&mut reader, &mut reading)?;
+        let usual_reach = faint::usual_reach(&mut reading);
+        faint::spare_the_faint(&mut reading, usual_reach);
         kin::spare_the_peculiar(&reader, &mut reading)?;
         if reader.sparse.is_none() {
             hidden::find_the_hidden(&reader, &mut reading)?;
@@ -78,9 +82,11 @@ impl Fence {
         let sieve = Sieve {
             fence: &fence.limits,
             watch: &watch,
+            skipped: &prior.absent(),
         };
         let mut strays = table.strays(exec, sieve)?;
         let mut reading = tails::read(&reader, prior, &reading, &watch, &mut strays.watched)?;
+        faint::spare_the_faint(&mut reading, usual_reach);
         spare_the_trusted(&mut reading, reference);
         fence.close(&reading, |gap| gap.is_wild);
         fence.is_widespread |= reading.is_widespread();
@@ -99,12 +105,26 @@ impl Fence {
             .then_some(fence))
     }
 
-    /// The rows with a wild cell, in ascending order, whatever their weight.
-    pub fn breaches(&mut self, exec: &Exec, table: &dyn Rows) -> Result<Vec<Breach>> {
+    /// The rows with weight and a wild cell, in ascending order.
+    pub fn breaches(
+        &mut self,
+        exec: &Exec,
+        table: &dyn Rows,
+        prior: &Prior,
+    ) -> Result<Vec<Breach>> {
         let (fence, watch) = (&self.limits, &self.limits);
         match self.breaches.take() {
             Some(breaches) => Ok(breaches),
-            None => Ok(table.strays(exec, Sieve { fence, watch })?.breaches),
+            None => Ok(table
+                .strays(
+                    exec,
+                    Sieve {
+                        fence,
+                        watch,
+                        skipped: &prior.absent(),
+                    },
+                )?
+                .breaches),
         }
     }
 

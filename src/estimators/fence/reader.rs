@@ -26,6 +26,8 @@ pub struct Reading {
     /// By column, then by side, then from the outside in.
     pub gaps: Vec<Gap>,
     pub varying: usize,
+    /// How far each of those reaches from its median.
+    pub reaches: Vec<f32>,
     /// How far each column reaches that is largely one value and has no wild gap.
     pub jumps: Vec<f64>,
     /// One for each column, if the rows are a sample.
@@ -50,6 +52,8 @@ pub struct Reader<'a> {
     pub rows: Vec<usize>,
     pub weights: Vec<f64>,
     pub is_sample: bool,
+    /// Whether every weight is 1.
+    is_even: bool,
     /// The table, transposed, if it is sparse. All its rows are then read.
     pub sparse: Option<Sparse<'static, f64>>,
 }
@@ -62,6 +66,7 @@ impl<'a> Reader<'a> {
         Self {
             exec,
             table,
+            is_even: weights.iter().all(|&w| w == 1.0),
             rows,
             weights,
             is_sample: size < prior.count,
@@ -111,9 +116,13 @@ impl<'a> Reader<'a> {
     }
 
     pub fn blocks(&self) -> Vec<Range<usize>> {
-        let width = (BLOCK_CELLS / self.rows.len())
-            .max(1)
-            .next_multiple_of(LANES);
+        let width = (BLOCK_CELLS / self.rows.len()).max(1).next_multiple_of(
+            if self.rows.len() < BLOCK_CELLS / (2 * LANES) {
+                2 * LANES
+            } else {
+                LANES
+            },
+        );
         let d = self.table.shape().1;
         (0..d).step_by(width).map(|j| j..d.min(j + width)).collect()
     }
@@ -123,13 +132,16 @@ impl<'a> Reader<'a> {
         let (mut reading, mut column) = (Reading::default(), Column::default());
         let glances = screen.glance(cells.view(), least_height);
         // The screen counts rows, and a few heavy ones may be the body.
-        let is_even = self.weights.iter().all(|&w| w == self.weights[0]);
+        let is_even = self.is_even || self.weights.iter().all(|&w| w == self.weights[0]);
         for (k, glance) in glances.into_iter().enumerate() {
             let Glance {
                 centre, low, high, ..
             } = glance;
             let mut span = Span { centre, low, high };
             reading.varying += usize::from(low < high);
+            reading
+                .reaches
+                .extend((low < high).then_some((high - centre).max(centre - low) as f32));
             if glance.may_have_gap || (low < high && (!is_even || self.table.shape().1 == 1)) {
                 column.start(centre, None);
                 self.fill(&mut column, cells.column(k));
@@ -145,6 +157,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn fill(&self, column: &mut Column, cells: ArrayView1<f64>) {
+        if self.is_even {
+            return column.push_all(cells);
+        }
         for (&x, &weight) in cells.iter().zip(&self.weights) {
             column.push(x, weight, 1.0);
         }
@@ -168,6 +183,9 @@ impl<'a> Reader<'a> {
                 column.push(0.0, if rows > 0.0 { weight } else { 0.0 }, rows);
                 reading.add(&mut column, j, self.allowance());
                 reading.varying += usize::from(rows < count);
+                reading
+                    .reaches
+                    .extend(column.reach().map(|reach| reach as f32));
             }
             Ok(reading)
         };
@@ -222,6 +240,7 @@ pub fn join(
         (Ok(whole), Ok(part)) => {
             whole.gaps.extend(part.gaps);
             whole.spans.extend(part.spans);
+            whole.reaches.extend(part.reaches);
             whole.jumps.extend(part.jumps);
             whole.varying += part.varying;
             (whole.usual_damage, whole.excusable) = (part.usual_damage, part.excusable);

@@ -3,7 +3,7 @@
 
 use ndarray::ArrayView2;
 
-use super::constants::GAP;
+use super::coarse;
 use crate::estimators::sorting::{ColumnSorter, LANES, Line, Tile, line_at};
 
 /// Up to this many rows are all sorted. Of more, so many place a column's centre. Cost.
@@ -17,7 +17,7 @@ const REACH: f64 = 65_535.0;
 const NEAR_MARKS: u64 = (1 << 14) - 1;
 /// No cell has a gap beneath it that is wider than its distance over this share of the shortest
 /// stretch that holds many of the cells.
-const LEAST_REACH: f64 = 1.0 / 3.0;
+pub const LEAST_REACH: f64 = 1.0 / 3.0;
 
 pub struct Glance {
     /// About the median.
@@ -59,6 +59,9 @@ impl pulp::WithSimd for Look<'_> {
     #[inline(always)]
     fn with_simd<S: pulp::Simd>(self, simd: S) -> Vec<Glance> {
         let (Self(screen, cells, least_height), (n, width)) = (&self, self.1.dim());
+        if screen.pilot == n {
+            return coarse::glance(*cells, &screen.sorter, *least_height);
+        }
         let (cells, pilot) = (cells.as_slice().expect("row-major"), screen.pilot);
         let (mut found, mut storage) = (Vec::with_capacity(width), Tile::new(pilot));
         let tile = storage.lines();
@@ -71,50 +74,12 @@ impl pulp::WithSimd for Look<'_> {
                     .for_each(|x| *x = if x.is_finite() { *x } else { end });
             }
             screen.sorter.sort(simd, tile);
-            let lanes = match pilot == n {
-                true => exactly(tile, *least_height),
-                false => by_marks(
-                    tile,
-                    (0..n).map(|i| line_at(cells, i * width + first)),
-                    *least_height,
-                ),
-            };
+            let lines = (0..n).map(|i| line_at(cells, i * width + first));
+            let lanes = by_marks(tile, lines, *least_height);
             found.extend(lanes.into_iter().take(width - first));
         }
         found
     }
-}
-
-/// From all cells, sorted.
-#[inline(always)]
-fn exactly(sorted: &[Line], least_height: f64) -> [Glance; LANES] {
-    let (last, centre) = (sorted.len() - 1, sorted[(sorted.len() - 1) / 2]);
-    // Most cells lie inside a gap, so the first one beyond it is at least this far out.
-    let inside = shortest(sorted, sorted.len() / 2).map(|width| width / 2.0);
-    let mut has_gap = [false; LANES];
-    for (i, pair) in sorted.windows(2).enumerate() {
-        let (inner, outer, sign) = if i < last / 2 {
-            (&pair[1], &pair[0], -1.0)
-        } else {
-            (&pair[0], &pair[1], 1.0)
-        };
-        for lane in 0..LANES {
-            let [inner, outer] = [inner, outer].map(|line| sign * (line[lane] - centre[lane]));
-            has_gap[lane] |= (outer >= GAP * inner) & (outer >= inside[lane]) & (outer > 0.0);
-        }
-    }
-    std::array::from_fn(|lane| {
-        let (centre, low, high) = (centre[lane], sorted[0][lane], sorted[last][lane]);
-        let is_high =
-            (high - centre).max(centre - low) >= least_height * LEAST_REACH * inside[lane];
-        let may_have_holes = low == f64::MIN || high == f64::MAX;
-        Glance {
-            centre,
-            low,
-            high,
-            may_have_gap: (has_gap[lane] && is_high) || may_have_holes,
-        }
-    })
 }
 
 /// From a sorted `pilot`, and the quarter octaves of distance that any cell falls in.

@@ -71,7 +71,6 @@ pub fn read(
     cells: &mut Vec<Cell>,
 ) -> Result<Reading> {
     let mut is_doubtful = vec![false; sample.spans.len()];
-    cells.retain(|cell| prior.weight(cell.row) > 0.0);
     for &Cell { column, value, .. } in &*cells {
         is_doubtful[column] |= may_be_wild(&sample.spans[column], watch, column, value);
     }

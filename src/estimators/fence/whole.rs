@@ -1,62 +1,152 @@
-//! Rows that are wild in every column put a gap in each, and each would have to be sorted. A few
+//! Rows that are wild in most columns put a gap in each, and each would have to be sorted. A few
 //! columns are enough to name such rows, and without them the others need only a glance.
 
+use ndarray::ArrayView2;
+
 use super::column::Column;
-use super::constants::{JURY, SAMPLE_ROWS};
+use super::constants::{JURY, NEARLY_HALF, SAMPLE_ROWS, SETTLED_CELLS};
+use super::gap::Gap;
 use super::screen::Screen;
 use crate::error::Result;
 use crate::estimators::prior::Prior;
 use crate::estimators::sorting::LANES;
 use crate::exec::Exec;
-use crate::rows::{Breach, Limits, Rows};
+use crate::rows::{Breach, Limits, Rows, Sieve};
 
-/// The rows of a short table that each of `JURY` columns condemns, if nearly all columns that were
-/// glanced at have a gap, and those columns agree.
-pub fn wholly_wild(exec: &Exec, table: &dyn Rows, prior: &Prior) -> Result<Vec<Breach>> {
-    let d = table.shape().1;
-    if d <= JURY || !(JURY..=SAMPLE_ROWS.0).contains(&prior.count) || !prior.even {
+/// The rows that each of `JURY` columns condemns, if those columns agree, and the rows lie beyond
+/// all others in most of the first columns.
+pub fn wholly_wild(exec: &Exec, table: &dyn Rows, prior: &Prior, seed: u64) -> Result<Vec<Breach>> {
+    let (d, is_sample) = (table.shape().1, prior.count > SAMPLE_ROWS.0);
+    if d <= JURY || prior.count < JURY || !prior.even {
         return Ok(Vec::new());
     }
-    let rows: Vec<_> = prior.rows().collect();
-    let cells = table.gather(exec, &rows, 0..d.min(LANES))?;
-    let glances = Screen::new(rows.len()).glance(cells.view(), 0.0);
-    let flagged: Vec<_> = (0..glances.len())
-        .filter(|&j| glances[j].may_have_gap)
-        .collect();
-    if flagged.len() < JURY.max(3 * glances.len() / 4) {
-        return Ok(Vec::new());
-    }
-    let (mut column, mut gaps, mut limits) =
-        (Column::default(), Vec::new(), Limits::none(glances.len()));
-    let mut votes = vec![0; rows.len()];
-    for j in (0..JURY).map(|k| flagged[k * (flagged.len() - 1) / (JURY - 1)]) {
-        column.start(glances[j].centre, None);
-        cells
-            .column(j)
-            .iter()
-            .for_each(|&x| column.push(x, 1.0, 1.0));
-        gaps.clear();
-        column.find_gaps(j, (d as f64).ln() / JURY as f64, &mut gaps);
-        gaps.retain(|gap| gap.is_wild && !gap.is_tied);
-        if gaps.is_empty() {
-            return Ok(Vec::new());
-        }
-        gaps.iter()
-            .for_each(|gap| limits.tighten(j, gap.above, gap.limit));
-        votes
-            .iter_mut()
-            .zip(cells.column(j))
-            .for_each(|(votes, &x)| *votes += usize::from(limits.exclude(j, x)));
-    }
-    let breach = |(&row, &votes)| {
-        (votes == JURY).then_some(Breach {
-            row,
-            cells: d as u32,
-            column: 0,
-        })
+    let size = if is_sample {
+        SAMPLE_ROWS.1
+    } else {
+        prior.count
     };
-    let found: Vec<_> = rows.iter().zip(&votes).filter_map(breach).collect();
+    let mut rows = prior.sample(size, seed).0;
+    let cells = table.gather(exec, &rows, 0..d.min(LANES))?;
+    let Some(jury) = Jury::call(cells.view(), d, is_sample) else {
+        return Ok(Vec::new());
+    };
+    let votes: Vec<_> = cells
+        .as_slice()
+        .expect("row-major")
+        .chunks_exact(cells.ncols())
+        .map(|row| jury.votes(row))
+        .collect();
     let named = votes.iter().filter(|&&votes| votes > 0).count();
-    let holds = 2 * found.len() > named && 2.0 * (prior.count - found.len()) as f64 > prior.total;
-    Ok(if holds { found } else { Vec::new() })
+    let is_wild: Vec<_> = votes.into_iter().map(|votes| votes == JURY).collect();
+    let count = is_wild.iter().filter(|&&is_wild| is_wild).count();
+    let beyond = columns_beyond(cells.view(), &is_wild);
+    if 2 * count <= named || 2 * beyond <= cells.ncols() {
+        return Ok(Vec::new());
+    }
+
+    if is_sample {
+        rows = jury.condemned_among_all(exec, table, prior)?;
+    } else {
+        let mut is_wild = is_wild.into_iter();
+        rows.retain(|_| is_wild.next() == Some(true));
+    }
+    let breach = |row: usize| Breach {
+        row,
+        cells: (d * beyond).div_ceil(cells.ncols()) as u32,
+        column: jury.columns[0] as u32,
+    };
+    let leaves_most = 2.0 * (prior.count - rows.len()) as f64 > prior.total;
+    Ok(rows
+        .into_iter()
+        .filter(|_| leaves_most)
+        .map(breach)
+        .collect())
+}
+
+struct Jury {
+    /// Ascending.
+    columns: Vec<usize>,
+    limits: Limits,
+}
+
+impl Jury {
+    /// The first columns with a wild gap, unless as many before them have none.
+    fn call(cells: ArrayView2<f64>, d: usize, is_sample: bool) -> Option<Self> {
+        let glances = Screen::new(cells.nrows()).glance(cells, 0.0);
+        let flagged = (0..glances.len()).filter(|&j| glances[j].may_have_gap);
+        if flagged.clone().count() < JURY.max(glances.len() / 4) {
+            return None;
+        }
+        let mut jury = Self {
+            columns: Vec::new(),
+            limits: Limits::none(d),
+        };
+        let (mut column, mut gaps) = (Column::default(), Vec::new());
+        let speaks_for_all = |gap: &Gap| gap.beyond >= SETTLED_CELLS && gap.share < NEARLY_HALF;
+        for (asked, j) in flagged.enumerate() {
+            column.start(glances[j].centre, None);
+            column.push_all(cells.column(j));
+            gaps.clear();
+            column.find_gaps(j, (d as f64).ln() / JURY as f64, &mut gaps);
+            gaps.retain(|gap| gap.is_wild && !gap.is_tied && (!is_sample || speaks_for_all(gap)));
+            for gap in &gaps {
+                jury.limits.tighten(j, gap.above, gap.limit);
+            }
+            jury.columns.extend(gaps.first().map(|_| j));
+            if jury.columns.len() == JURY || asked > 2 * jury.columns.len() {
+                break;
+            }
+        }
+        (jury.columns.len() == JURY).then_some(jury)
+    }
+
+    fn votes(&self, row: &[f64]) -> usize {
+        let condemns = |&&j: &&usize| self.limits.exclude(j, row[j]);
+        self.columns.iter().filter(condemns).count()
+    }
+
+    fn condemned_among_all(
+        &self,
+        exec: &Exec,
+        table: &dyn Rows,
+        prior: &Prior,
+    ) -> Result<Vec<usize>> {
+        let sieve = Sieve {
+            fence: &self.limits,
+            watch: &self.limits,
+            skipped: &prior.absent(),
+        };
+        let breaches = table.strays(exec, sieve)?.breaches.into_iter();
+        Ok(breaches
+            .filter(|breach| breach.cells as usize == JURY)
+            .map(|breach| breach.row)
+            .collect())
+    }
+}
+
+/// The number of columns in which most of the wild rows are outside the range of the others.
+fn columns_beyond(cells: ArrayView2<f64>, is_wild: &[bool]) -> usize {
+    let rows = |wanted: bool| {
+        let rows = cells
+            .to_slice()
+            .expect("row-major")
+            .chunks_exact(cells.ncols());
+        rows.zip(is_wild)
+            .filter_map(move |(row, &is_wild)| (is_wild == wanted).then_some(row))
+    };
+    let (mut ranges, mut votes) = ([(f64::INFINITY, f64::NEG_INFINITY); LANES], [0; LANES]);
+    for row in rows(false) {
+        for ((low, high), &x) in ranges.iter_mut().zip(row) {
+            (*low, *high) = (
+                if x < *low { x } else { *low },
+                if x > *high { x } else { *high },
+            );
+        }
+    }
+    for row in rows(true) {
+        for ((votes, (low, high)), x) in votes.iter_mut().zip(&ranges).zip(row) {
+            *votes += if x < low || x > high { 1 } else { -1 };
+        }
+    }
+    votes.iter().filter(|&&votes| votes > 0).count()
 }

@@ -40,6 +40,8 @@ const WHOLE_ROW: usize = 2048;
 const BAND: usize = 1024;
 /// Rows in a tile: enough to pay for setting it up, and few enough to sum in single precision.
 const STRIPE_ROWS: Range<usize> = 512..4096;
+/// A pass that only reads prefetches this many cells ahead.
+const LEAD: usize = 2048;
 /// Tiles wanted, so that threads finish together.
 const TILES: usize = 16;
 /// Work, in `Lookahead`'s units, that takes a few times as long as waking a helper. On less, a

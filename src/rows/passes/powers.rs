@@ -5,18 +5,20 @@ use ndarray::{Array2, s};
 use super::{Pass, bands, stripes};
 use crate::error::Result;
 use crate::rows::cells::Block;
-use crate::rows::kernels::Real;
+use crate::rows::kernels::{Lookahead, Real};
 use crate::rows::output;
 
-/// Columns whose six sums stay in registers.
-const LANES: usize = 8;
 /// The work on a line, in `Lookahead`'s units.
 const WORK: usize = 8;
 const EMPTY: [f64; 6] = [0.0, 0.0, 0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY];
 
 impl Pass<'_> {
     /// `6 x d`: `sum w z^k` for `k` from 1 to 4, and the least and the greatest `z` that has weight.
-    pub fn powers<P: Real + PartialOrd>(&self, weights: &[f64]) -> Result<Array2<f64>> {
+    /// `LANES` cells fill a cache line, and their six sums stay in registers.
+    pub fn powers<P: Real + PartialOrd, const LANES: usize>(
+        &self,
+        weights: &[f64],
+    ) -> Result<Array2<f64>> {
         let (n, d) = self.cells.dim();
         let (stripes, bands) = (stripes(n), bands(d));
         let tile = |i: usize| Block::new(&stripes[i / bands.len()], &bands[i % bands.len()]);
@@ -26,7 +28,7 @@ impl Pass<'_> {
             .zip(EMPTY)
             .for_each(|(mut line, x)| line.fill(x));
         self.sized::<P, _>(WORK, |exec| {
-            let task = |i: usize| self.powers_of_tile::<P>(&tile(i), weights);
+            let task = |i: usize| self.powers_of_tile::<P, LANES>(&tile(i), weights);
             exec.fold(stripes.len() * bands.len(), task, |i, part| {
                 for (j, column) in tile(i).columns.enumerate() {
                     for (k, total) in all.slice_mut(s![.., column]).into_iter().enumerate() {
@@ -38,7 +40,7 @@ impl Pass<'_> {
         Ok(all)
     }
 
-    fn powers_of_tile<P: Real + PartialOrd>(
+    fn powers_of_tile<P: Real + PartialOrd, const LANES: usize>(
         &self,
         tile: &Block,
         weights: &[f64],
@@ -55,11 +57,10 @@ impl Pass<'_> {
                 || {
                     for (first, totals) in (0..).step_by(LANES).zip(&mut totals) {
                         let lines = z.cells()[first..].chunks(z.stride());
-                        let sums = add_up(lines.zip(&weights[rows.clone()]));
+                        let sums = add_up::<P, LANES>(lines.zip(&weights[rows.clone()]), ahead);
                         for (k, (totals, sums)) in totals.iter_mut().zip(sums).enumerate() {
                             (0..LANES).for_each(|j| totals[j] = join(k, totals[j], sums[j].into()));
                         }
-                        ahead.advance(rows.len() * WORK * LANES / P::PER_LINE);
                     }
                 },
             )
@@ -70,8 +71,9 @@ impl Pass<'_> {
 }
 
 #[inline(always)]
-fn add_up<'a, P: Real + PartialOrd>(
+fn add_up<'a, P: Real + PartialOrd, const LANES: usize>(
     lines: impl Iterator<Item = (&'a [P], &'a P)>,
+    ahead: &mut Lookahead,
 ) -> [[P; LANES]; 6] {
     let [
         mut first,
@@ -81,7 +83,9 @@ fn add_up<'a, P: Real + PartialOrd>(
         mut low,
         mut high,
     ] = EMPTY.map(|x| [P::from_f64(x); LANES]);
+    let mut fetching = *ahead;
     for (line, &w) in lines.filter(|&(_, &w)| w != P::zero()) {
+        fetching.advance(WORK);
         let line: &[P; LANES] = line.first_chunk().expect("rows are padded to whole lines");
         for j in 0..LANES {
             let (z, weighted) = (line[j], line[j] * w);
@@ -93,6 +97,7 @@ fn add_up<'a, P: Real + PartialOrd>(
             high[j] = if z > high[j] { z } else { high[j] };
         }
     }
+    *ahead = fetching;
     [first, second, third, fourth, low, high]
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ndarray::ArrayView2;
 
-use super::{for_each_stripe, pieces, sized};
+use super::{LEAD, for_each_stripe, pieces, sized};
 use crate::error::Result;
 use crate::exec::Exec;
 use crate::rows::cells::{Block, Cells, Read, run_at};
@@ -16,10 +16,10 @@ use crate::rows::{Limits, Survey};
 const TILE_CELLS: usize = 1 << 18;
 /// The longest run in a tile: long enough to stream, with marks that stay in the cache.
 const LONGEST_RUN: usize = 4096;
-/// Prefetching runs this many cells ahead,
-const LEAD: usize = 2048;
-/// and takes its turn after this many.
+/// Prefetching takes its turn after this many cells.
 const PIECE: usize = 256;
+/// Rows of fewer cells are marked this many at a time.
+const SHORT_ROW: usize = 32;
 /// The range of a column is sought in so many lanes.
 const LANES: usize = 8;
 /// The ranges of a shorter table would spare no pass.
@@ -57,11 +57,17 @@ pub fn survey(
             let mut marks = Marks::new(rows.len());
             workers.fold(bands.len(), task, |_, part| marks.absorb(&part))?;
             let mut sum = 0u64;
-            for (i, finite) in finite.iter_mut().enumerate() {
-                *finite = marks.flaws[i] >> 31 == 0;
-                let hash = row_hash(first_row + rows.start + i, marks.hashes[i]);
-                sum = sum.wrapping_add(if *finite { hash } else { 0 });
-            }
+            let marks = marks.hashes.iter().zip(&marks.flaws);
+            set.vectorised(
+                #[inline(always)]
+                || {
+                    for (i, (finite, (&hash, flaw))) in finite.iter_mut().zip(marks).enumerate() {
+                        *finite = flaw >> 31 == 0;
+                        let hash = row_hash(first_row + rows.start + i, hash);
+                        sum = sum.wrapping_add(if *finite { hash } else { 0 });
+                    }
+                },
+            );
             checksum.fetch_add(sum, Relaxed);
             Ok(())
         })
@@ -130,6 +136,7 @@ impl Marked for f64 {
 }
 
 /// Two rounds of multiply and fold, so that every bit of both inputs reaches every bit.
+#[inline(always)]
 pub fn row_hash(position: usize, cells: u32) -> u64 {
     const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let mix = |x: u64| (x ^ x >> 32).wrapping_mul(ODD);
@@ -182,10 +189,15 @@ struct Mark<'a, W> {
 impl<W: Marked> Kernel for Mark<'_, W> {
     #[inline(always)]
     fn run<S: Vectors>(self, _: S) {
-        let Marks { hashes, flaws } = self.marks;
-        let (low, high) = self.range;
         let mut ahead = Lookahead::new(self.runs, self.runs.len());
         ahead.advance(LEAD);
+        let is_short =
+            self.runs_are_rows && self.runs.ncols() < SHORT_ROW && self.runs.len() > PIECE;
+        if let Some(cells) = self.runs.to_slice().filter(|_| is_short) {
+            return self.short_rows(cells, ahead);
+        }
+        let Marks { hashes, flaws } = self.marks;
+        let (low, high) = self.range;
         for i in 0..self.runs.nrows() {
             for (piece, run) in run_at(&self.runs, i).chunks(PIECE).enumerate() {
                 let start = piece * PIECE;
@@ -220,6 +232,44 @@ impl<W: Marked> Kernel for Mark<'_, W> {
                     }
                 }
             }
+        }
+    }
+}
+
+impl<W: Marked> Mark<'_, W> {
+    /// Many rows at a time, since one would not fill a vector.
+    #[inline(always)]
+    fn short_rows(self, cells: &[W], mut ahead: Lookahead) {
+        let (width, (low, high)) = (self.runs.ncols(), self.range);
+        let columns: Vec<_> = (self.first_column as u32..).take(width).collect();
+        let columns = columns.repeat(SHORT_ROW);
+        let [mut lows, mut highs] = [&low, &high].map(|ends| ends.repeat(SHORT_ROW));
+        let mut hashes = vec![0; columns.len() + SHORT_ROW];
+        let is_own: [u32; SHORT_ROW] =
+            std::array::from_fn(|j| if j < width { u32::MAX } else { 0 });
+        for (top, piece) in (0..).step_by(SHORT_ROW).zip(cells.chunks(columns.len())) {
+            ahead.advance(piece.len());
+            let mut flawed = 0;
+            for ((hash, x), &column) in hashes.iter_mut().zip(piece).zip(&columns) {
+                let marks = x.marks(column as usize);
+                (*hash, flawed) = (marks.0, flawed | marks.1);
+            }
+            widen(&mut lows, &mut highs, piece);
+            let sums = &mut self.marks.hashes[top..][..piece.len() / width];
+            for (sum, row) in sums
+                .iter_mut()
+                .zip(hashes.windows(SHORT_ROW).step_by(width))
+            {
+                let own = row.iter().zip(&is_own).map(|(hash, is_own)| hash & is_own);
+                *sum = own.fold(0, u32::wrapping_add);
+            }
+            for (i, x) in piece.iter().enumerate().take_while(|_| flawed >> 31 == 1) {
+                self.marks.flaws[top + i / width] |= x.words().1;
+            }
+        }
+        for (j, (least, most)) in (0..width).cycle().zip(lows.into_iter().zip(highs)) {
+            low[j] = if least < low[j] { least } else { low[j] };
+            high[j] = if most > high[j] { most } else { high[j] };
         }
     }
 }

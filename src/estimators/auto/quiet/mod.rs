@@ -12,6 +12,7 @@ use super::task::Task;
 use crate::error::Result;
 use crate::estimators::fence;
 use crate::estimators::fit::Options;
+use crate::estimators::sorting::sort;
 
 /// The mean of the rows within the fence, if they are quiet.
 pub fn mean(task: &Task) -> Result<Option<Array1<f64>>> {
@@ -45,13 +46,4 @@ pub fn mean_of_one_column(cells: &[f64], options: &Options) -> Option<f64> {
         let within = fence::within(sorted);
         column::mean(within).filter(|_| 2 * within.len() > cells.len())
     })
-}
-
-/// Integers compare faster.
-fn sort(cells: &mut [f64]) {
-    let flip = |bits: &mut i64| *bits ^= *bits >> 63 & i64::MAX;
-    let keys: &mut [i64] = bytemuck::cast_slice_mut(cells);
-    keys.iter_mut().for_each(flip);
-    keys.sort_unstable();
-    keys.iter_mut().for_each(flip);
 }

@@ -19,7 +19,7 @@ pub fn mean(cells: ArrayView2<f64>) -> Result<Option<Array1<f64>>> {
     let constant = |j: usize| {
         columns.second[j] == 0.0 && cells.iter().skip(j).step_by(d).all(|&x| x == cells[j])
     };
-    let clump = Clump::new(n, d);
+    let clump = Clump::new(n, &columns);
     if varying < 2 || !(0..d).all(|j| clump.holds(&columns, j) || constant(j)) {
         return Ok(None);
     }
@@ -96,10 +96,15 @@ struct Clump {
 }
 
 impl Clump {
-    fn new(n: usize, d: usize) -> Self {
+    fn new(n: usize, columns: &Moments) -> Self {
+        let d = columns.mean.len();
         let luck = Self::deviations(d) / (n as f64).sqrt();
+        // Rows of unlike lengths raise every column's kurtosis, and the noise in its skewness.
+        let kurtosis =
+            |j: usize| (columns.fourth[j] / columns.second[j].powi(2) / 3.0).min(2.0 * QUIET.tails);
+        let tails = ((0..d).map(kurtosis).sum::<f64>() / d as f64).clamp(1.0, QUIET.tails);
         Self {
-            most_skew: QUIET.skew + 6f64.sqrt() * luck,
+            most_skew: QUIET.skew + 6f64.sqrt() * luck * if d > n { tails * tails } else { 1.0 },
             least_excess: 2.0 * (-2.0 * luck).exp(),
         }
     }
