@@ -108,7 +108,7 @@ def find_poison(
     >>> X[:15, 1] += 12
     >>> find_poison(X, y)
     PoisonReport: 15 suspects among 600 rows
-      class 'cat': 15 of 300 (15 far)
+      class 'cat': 15 of 300 (15 group)
     """
     rows, classes, member = _training_set(features, labels)
     eps = None if eps is None else number(eps, "eps", 0, 0.5, "[)")
