@@ -192,6 +192,27 @@ def test_the_probabilities_of_a_confident_classifier(r, classes, margin):
     assert_allclose(robust_mean(P), P[30:].mean(axis=0))
 
 
+@pytest.mark.parametrize("n", [300, 20_000])
+def test_the_shares_of_rare_classes_and_topics(r, n):
+    classes = softmax(r.normal([0, -3, -8], 3, (n, 3)), axis=1)
+    topics = r.dirichlet([5, 1, 0.3, 0.1, 0.05], n)
+    for P in (classes, topics):
+        assert (abs(robust_mean(P) - P.mean(axis=0)) <= 2 * P.std(axis=0) / n**0.5).all()
+
+
+def test_gradients_of_many_sizes(r):
+    G = r.normal(size=(5000, 60)) * r.lognormal(0, 1.2, (5000, 1)) + 0.1
+    assert np.linalg.norm(robust_mean(G) - G.mean(axis=0)) <= np.sqrt(G.var(axis=0).sum() / 5000)
+
+
+def test_faint_features_among_wide_ones(r):
+    X = r.normal(size=(1000, 120))
+    X[:, :20] *= np.where(r.random((1000, 20)) < 0.01, 0.5, 0.002)
+    assert_allclose(robust_mean(X), X.mean(axis=0))
+    X[:10, 0] = 999
+    assert_allclose(robust_mean(X), X[10:].mean(axis=0))
+
+
 def test_a_long_tail_hides_no_group_in_the_other_columns(r):
     X = r.normal(size=(3000, 40))
     X[:, 0] = np.exp(2 * X[:, 0])

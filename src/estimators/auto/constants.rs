@@ -270,6 +270,8 @@ pub struct Bursts {
     pub dip: f32,
     /// The logarithm of the body's kurtosis over a Gaussian's: twice what chance gives.
     pub kurtosis: f32,
+    /// Bursts in all columns need more: that of rows whose sizes have a log-deviation of 0.57.
+    pub kurtosis_if_scattered: f32,
     /// Noise in every column has a smaller share of its squared offset in a few, from five columns on.
     pub in_few_columns: f32,
 }
@@ -277,6 +279,7 @@ pub struct Bursts {
 pub const BURSTS: Bursts = Bursts {
     dip: 0.04,
     kurtosis: 0.34,
+    kurtosis_if_scattered: 1.3,
     in_few_columns: 2.0 / 3.0,
 };
 
@@ -374,6 +377,9 @@ pub const HABIT: Habit = Habit {
 /// That deviation is the upper quartile's, up to this many times the median's, as in a gamma law of
 /// shape 0.12.
 pub const CROWDING: f64 = 16.0;
+/// Cells crowd at zero if a fifth of them are under this share of the median, as lognormal ones are
+/// from a log-deviation of 1.65.
+pub const CROWD_AT_ZERO: f64 = 0.25;
 /// A value with this share of the weight is a level, such as zero, and no part of a spread.
 pub const COMMON_VALUE: f64 = 0.25;
 /// The interquartile range of a standard Gaussian.

@@ -6,7 +6,9 @@
 
 use ndarray::{Array1, Axis};
 
-use super::constants::{HABIT, LARGEST_STEP, QUARTILES, TAIL_PULL, TOLERANCE};
+use super::constants::{
+    CROWD_AT_ZERO, FINEST_UNIT, HABIT, LARGEST_STEP, QUARTILES, TAIL_PULL, TOLERANCE,
+};
 use super::extend::Found;
 use super::histogram::Histogram;
 use super::lanes::row;
@@ -162,7 +164,7 @@ fn dragged_columns(sample: &Sample, mean: &Array1<f32>) -> Option<Frame> {
         .filter(|_| columns.len() >= HABIT.columns);
     let allowed = TAIL_PULL.max(columns.len() as f64);
     let allowed = allowed.max(rival.map_or(0.0, |&(_, _, pull)| HABIT.lead * pull));
-    columns.retain(|&(_, _, pull)| pull > allowed);
+    columns.retain(|&(j, _, pull)| pull > allowed && !holds_small_probabilities(sample, j));
     (!columns.is_empty()).then(|| {
         let mut frame = sample.scaled_frame(&sample.scale);
         columns
@@ -170,6 +172,26 @@ fn dragged_columns(sample: &Sample, mean: &Array1<f32>) -> Option<Frame> {
             .for_each(|&(j, core, _)| frame.gain[j] /= core);
         frame
     })
+}
+
+/// Whether the cells lie within 0 and 1 and crowd at 0, as the shares of a rare class or topic do.
+/// Their tail has an end, however far it drags the mean.
+fn holds_small_probabilities(sample: &Sample, j: usize) -> bool {
+    let (median, gain) = (sample.frame.centre[j], sample.frame.gain[j]);
+    let cells = sample.cells.column(j).into_iter().zip(&sample.weights);
+    let mut crowd = 0.0;
+    for (&z, &weight) in cells.filter(|&(_, &weight)| weight > 0.0) {
+        let x = median + f64::from(z / sample.scale[j]) / gain;
+        if !(-FINEST_UNIT * median..=1.0 + FINEST_UNIT).contains(&x) {
+            return false;
+        }
+        crowd += if x < CROWD_AT_ZERO * median {
+            weight
+        } else {
+            0.0
+        };
+    }
+    crowd > sample.mass() / 5.0
 }
 
 /// `places` has one for each of the sample's rows, and then for each trusted one.

@@ -171,12 +171,15 @@ fn is_a_shoulder(c: &Contrast) -> bool {
         && !c.is_told()
 }
 
-/// Rows that thin out with no dip in a few columns, about a body that has heavy tails of its own.
+/// Rows that thin out with no dip, about a body that has heavy tails of its own: in a few columns,
+/// or more widely than they have moved, as gradients of many sizes and returns do.
 fn is_a_burst(c: &Contrast) -> bool {
+    let is_scattered = c.radius() > MARKS.radii.end().max(c.over_radius())
+        && c.body.kurtosis > BURSTS.kurtosis_if_scattered;
     c.cut.dip < DIP_NATS.max(BURSTS.dip * c.rows)
         && c.cut.valley < CLEAR_VALLEY
         && c.body.kurtosis > BURSTS.kurtosis
-        && c.in_few_columns > BURSTS.in_few_columns
+        && (c.in_few_columns > BURSTS.in_few_columns || is_scattered)
         && !c.is_told()
 }
 
