@@ -151,7 +151,7 @@ def _finished(
     if fields.pop("reference_disagrees", False):
         warn("reference disagrees with X as a whole: check that both come from the same source")
     if fields.pop("eps_is_refuted", False):
-        warn(f"eps={options.eps:g} is too small: more of the rows are plainly wrong")
+        warn(f"eps={options.eps} is too small: more of the rows are plainly wrong")
     if options.cells or groups is not None:
         _warn_of_missing_means(fields["mean"], table, groups, options.cells)
     if groups is not None:

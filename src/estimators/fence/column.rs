@@ -121,7 +121,10 @@ impl Column {
         self.split_at_the_median();
         let best_of = |above: bool| {
             let [side, other] = [above, !above].map(|side| &self.sides[usize::from(side)]);
-            let least = other.get(other.len() / 2).map_or(0.0, |level| level.value);
+            // Among few rows one side may start with a chance clump, so the other vouches for the width.
+            let middle = other.get(other.len() / 2).map_or(0.0, |level| level.value);
+            let mut widths = other.iter().map(|level| level.value);
+            let least = widths.find(|&x| x <= HIDDEN_DAMAGE * middle).unwrap_or(0.0);
             let (mut beyond, mut outer, mut logs) = (0.0, 0.0, 0.0);
             let mut best: Option<(f64, usize, f64, f64)> = None;
             for (last, level) in side.iter().enumerate() {

@@ -23,7 +23,7 @@ def add_an_aggregator(state: State) -> None:
     rule = state["_rule"]
     aggregator = class_of("Aggregator")(count_cap=rule.count_cap, eps=rule.eps, seed=rule.seed)
     new: State = {"aggregator": aggregator, "reference_fn": None, "_model": None}
-    for name, value in (new | {"_asked": {}, "reports": {}}).items():
+    for name, value in {**new, "_asked": {}, "reports": {}}.items():
         state.setdefault(name, value)
 
 
