@@ -89,6 +89,35 @@ def test_columns_that_are_zero_together(r):
     assert_allclose(robust_mean(X), X.mean(axis=0))
 
 
+@pytest.mark.parametrize("d", [5, 20, 100])
+@pytest.mark.parametrize("active", [0.25, 0.45])
+@pytest.mark.parametrize("kind", ["sizes", "even", "counts", "signed"])
+def test_many_columns_that_are_zero_together(r, d, active, kind):
+    n = 2000
+    amounts = {
+        "sizes": r.lognormal(0, 1, (n, 1)) * r.lognormal(3, 0.3, (n, d)),
+        "even": r.random((n, 1)) * r.beta(5, 1, (n, d)),
+        "counts": r.poisson(r.gamma(2, 3, (n, 1)), (n, d)),
+        "signed": r.exponential(1, (n, 1)) * r.normal(0.3, 1, (n, d)),
+    }
+    X = amounts[kind] * (r.random((n, 1)) < active) * 10 ** r.random(d)
+    assert (abs(robust_mean(X) - X.mean(axis=0)) <= 2 * X.std(axis=0) / n**0.5).all()
+
+
+@pytest.mark.parametrize(("levels", "code"), [([0, 1], -9), ([1, 2], 9), ([1, 2, 3, 4, 5], 9)])
+def test_a_survey_code_of_one_digit(r, levels, code):
+    X = np.c_[r.choice(levels, 2000), r.normal(40, 10, 2000), r.lognormal(10, 0.7, 2000)]
+    X[:200, 0] = code
+    assert_allclose(robust_mean(X), X[200:].mean(axis=0), rtol=1e-3)
+
+
+def test_dead_rows_among_embeddings(r):
+    X = r.normal(size=(2000, 128)) / np.arange(1, 129) ** 0.5 + 0.1 * r.normal(size=128)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    X[:400] = 0
+    assert_allclose(robust_mean(X), X[400:].mean(axis=0), atol=1e-9)
+
+
 def test_a_long_tail(r):
     x = r.lognormal(3, 1.75, 20000)
     assert robust_mean(x) == pytest.approx(x.mean())

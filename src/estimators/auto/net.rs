@@ -115,11 +115,14 @@ fn robust_variance(sample: &Sample, view: &Projection) -> f64 {
     let halves = (0..=STARTS).map(|i| width(i as f32 / (2 * STARTS) as f32));
     let shortest = halves.fold(f32::INFINITY, f32::min);
     let robust = (shortest / QUARTILES).powi(2) + sample.resolution(row(&view.basis, 0)).powi(2);
+    // Amounts that are zero together all jump at once.
+    let jumps = row(&view.basis, 0).iter().zip(&sample.steps);
+    let jump: f32 = jumps.map(|(along, step)| along.abs() * step).sum();
     // No top eigenvalue is below the average one, and no natural jump is suspect.
     let average = view.typical / (sample.dimension as f32).min(view.mass).max(1.0);
     let robust = robust
         .max(average)
-        .max((sample.largest_step / LARGEST_STEP).powi(2));
+        .max((sample.largest_step.max(jump) / LARGEST_STEP).powi(2));
     f64::from(robust).max(deviation(places[sample.trusted.clone()].iter().copied()).powi(2))
 }
 

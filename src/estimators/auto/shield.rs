@@ -9,7 +9,7 @@ use super::constants::{
     TAIL, TRUST_NATS,
 };
 use super::lanes::ln;
-use super::measure::{Contrast, Levels};
+use super::measure::{Contrast, Levels, OnGrid};
 use super::sample::Sample;
 use crate::estimators::fit::Reason;
 use crate::estimators::trust;
@@ -32,11 +32,13 @@ pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Rul
     }
     let is_distrusted = c.trusted.absence > DISTRUST_NATS;
     let levels = Levels::new(sample, c);
-    let may_be_a_step = !is_distrusted && c.over_radius() < FAR_BEYOND;
-    let may_be_a_level = !c.is_told() && c.in_one_column > TAIL.in_few_columns;
+    let is_in_one_column = c.in_one_column > TAIL.in_few_columns;
+    let on_grid = is_in_one_column
+        .then(|| levels.place_on_the_grid())
+        .flatten();
     if is_outnumbering(c)
-        || (may_be_a_step && levels.is_a_step_from_the_body())
-        || (may_be_a_level && levels.is_the_next_level())
+        || (!is_distrusted && levels.is_a_step_from_the_body())
+        || (!c.is_told() && on_grid == Some(OnGrid::NextLevel))
     {
         return Some(Ruling::Ordinary);
     }
@@ -54,7 +56,7 @@ pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Rul
     if is_half(c) || is_a_shoulder(c) || is_a_burst(c) {
         return Some(Ruling::Half);
     }
-    bears_a_mark(c).then_some(Ruling::Suspect)
+    (on_grid == Some(OnGrid::Code) || bears_a_mark(c)).then_some(Ruling::Suspect)
 }
 
 /// Whether the sample may have the majority wrong: about half of it is a speck within the rest.
@@ -119,7 +121,7 @@ fn breaks_the_correlations(c: &Contrast) -> bool {
 }
 
 /// What published attacks leave, and real tables too seldom hold for the fitted rule to learn it:
-/// a crowd or a spike in round noise, or a small copy of the body beyond its tail.
+/// copies of one row, a crowd or a spike in round noise, or a small copy of the body beyond its tail.
 fn bears_a_mark(c: &Contrast) -> bool {
     let is_flat =
         |most: f32| c.columns >= MARKS.columns && c.rows >= FEW_ROWS && c.body.anisotropy < most;
@@ -128,7 +130,8 @@ fn bears_a_mark(c: &Contrast) -> bool {
     let is_a_spike =
         c.reason == Reason::Separated && c.lean < MARKS.lean && c.over_widest() > MARKS.distances.0;
     let is_a_copy = has_a_dip && MARKS.radii.contains(&c.radius()) && c.share < SMALL_GROUP;
-    (is_a_crowd && is_flat(ROUND_NOISE.anisotropy.powi(2)))
+    let is_a_pile = c.radius() < FAR_BEYOND.recip() && is_flat(f32::INFINITY);
+    (is_a_crowd && (is_a_pile || is_flat(ROUND_NOISE.anisotropy.powi(2))))
         || (is_a_spike && is_flat(1.0) && c.share < SIGNATURE.share)
         || (is_a_copy && c.over_widest() > MARKS.distances.1)
 }

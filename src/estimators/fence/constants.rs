@@ -62,6 +62,8 @@ pub const HABIT: f64 = 0.02;
 pub const WIDESPREAD_NATS: (f64, f64) = (3.0, 4.0);
 /// A gap of `SURE_GAP` counts as this much there, however few rows there are.
 pub const SURE_NATS: f64 = 3.5;
+/// A gap among a column's smallest amounts is as likely as under a gamma law of this shape.
+pub const CROWDING_SHAPE: f64 = 0.5;
 /// The square root of a Poisson count varies by a half, so this is four standard deviations.
 pub const PLAUSIBLE_MISS: f64 = 2.0;
 /// Every plausible gap this wide is damage too. A tail with a variance makes one in 1 column of 12.

@@ -3,8 +3,9 @@
 //! a doubtful gap is damage too.
 
 use super::constants::{
-    CELLS_APART, ENOUGH_CELLS, FEW_CELLS, GAP, HABIT, LEAD, LIKE_DAMAGE, NATS, NO_EXCUSE,
-    PLAUSIBLE_MISS, RIVAL_NATS, RIVALS, SET_POINT_GAPS, SURE_GAP, SURE_NATS, WIDESPREAD_NATS,
+    CELLS_APART, CROWDING_SHAPE, ENOUGH_CELLS, FEW_CELLS, GAP, HABIT, LEAD, LIKE_DAMAGE, NATS,
+    NO_EXCUSE, PLAUSIBLE_MISS, RIVAL_NATS, RIVALS, SET_POINT_GAPS, SURE_GAP, SURE_NATS,
+    WIDESPREAD_NATS,
 };
 use super::gap::{Gap, merit};
 
@@ -172,6 +173,16 @@ fn bar(gaps: &[Gap], wild: &[f64], scale: f64) -> f64 {
     needed(passing.map_or(scale.recip(), |rank| rank as f64))
 }
 
+/// Amounts that reach down to their column's common value leave wide gaps among their smallest.
+fn nats_if_crowding(gap: &Gap) -> f64 {
+    let trails_off = gap.outer >= ENOUGH_CELLS * gap.inner && gap.height >= 2.0 * gap.ratio;
+    match gap.is_tied && gap.outer > gap.inner {
+        true if trails_off => 0.0,
+        true => gap.ratio * gap.inner * CROWDING_SHAPE,
+        false => f64::MAX,
+    }
+}
+
 fn damage(gaps: &[Gap], varying: usize) -> Option<Damage> {
     let evidence = |gap: &Gap| {
         let is_sure = gap.ratio >= SURE_GAP.ln() && gap.outer <= gap.inner;
@@ -182,10 +193,11 @@ fn damage(gaps: &[Gap], varying: usize) -> Option<Damage> {
                 .outer
                 .min(ENOUGH_CELLS)
                 .min(2.0 * (gap.spacings + 1) as f64);
+        let by_chance = gap.nats.max(gap.outer_nats).min(nats_if_crowding(gap));
         let by_verdict = if gap.is_wild { f64::MAX } else { by_width };
         by_verdict
             .max(gap.height_nats())
-            .max(gap.nats.max(gap.outer_nats) * f64::from(is_heard))
+            .max(by_chance * f64::from(is_heard))
     };
     let needed = WIDESPREAD_NATS.0 + WIDESPREAD_NATS.1 / (varying as f64).sqrt();
     let votes = |gap: &Gap| gap.is_high_enough() && !(gap.is_zero && gap.ratio < SURE_GAP.ln());

@@ -1,6 +1,6 @@
 //! Whether a group differs from its body as flags, categories and amounts that are zero together do.
 
-use super::super::constants::{CLUSTER, FEW_CARRIERS, LEVELS};
+use super::super::constants::{CLUSTER, FAR_BEYOND, FEW_CARRIERS, LEVELS};
 use super::super::sample::Sample;
 use super::Contrast;
 use super::cells::{STUCK, is_stuck, median, usual_deviation};
@@ -18,8 +18,21 @@ const EVEN: f32 = 1.2;
 const SKIPPED: f32 = 2.5;
 /// A grid has thinned out if the group is so many times as large as its last level.
 const THINNED: f32 = 8.0;
+/// A group continues its body if its nearest cell, and its typical one, are within so many times the
+/// body's reach. In a gamma law of shape 0.5 the median is 30 times the lowest tenth.
+const ADJOINING: (f32, f32) = (2.0, 30.0);
+/// Fewer cells than this share of the group's are only its own smallest, and set no scale.
+const LEFTOVERS: f32 = 0.1;
 /// Cells this near zero, relative to the column's centre, are zero. Precision.
 const ROUNDING: f32 = 1e-5;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnGrid {
+    /// The group starts at a level that such a column may well have next.
+    NextLevel,
+    /// It has a few values, past levels that no row has, as 9 is after a rating of 1 to 5.
+    Code,
+}
 
 pub struct Levels<'a> {
     sample: &'a Sample<'a>,
@@ -51,7 +64,7 @@ impl<'a> Levels<'a> {
     pub fn is_a_step_from_the_body(&self) -> bool {
         let c = self.contrast;
         let mut at_rest = vec![true; c.picked.body.len()];
-        let (mut natural, mut stuck) = (0, 0);
+        let (mut natural, mut stuck, mut at_zero) = (0, 0, 0);
         let found = self.carried_by(|j, own, body| {
             let level = median(&mut body.to_vec());
             own.retain(|&x| x != level);
@@ -62,10 +75,14 @@ impl<'a> Levels<'a> {
             let value = median(own);
             let step = (value - level).abs();
             let usual = usual_deviation(body, level).unwrap_or(step);
-            natural += usize::from(
-                LEVELS.steps.contains(&(step / usual)) && is_plausible(own, body, level),
-            );
-            stuck += usize::from(is_stuck(own, value, step));
+            let is_stuck = is_stuck(own, value, step);
+            let is_zero =
+                (self.sample.zero(j)).is_some_and(|zero| (level - zero).abs() <= ROUNDING * step);
+            let is_usual = LEVELS.steps.contains(&(step / usual))
+                || (is_zero && !is_stuck && adjoins(own, body, level, step, c.share));
+            natural += usize::from(is_usual && is_plausible(own, body, level));
+            at_zero += usize::from(is_zero);
+            stuck += usize::from(is_stuck);
             at_rest
                 .iter_mut()
                 .zip(body)
@@ -79,7 +96,13 @@ impl<'a> Levels<'a> {
             .filter(|&&j| self.sample.steps[j] == 0.0);
         let is_a_crowd = c.radius() < *CLUSTER.radii.start() && smooth.count() > FEW_CARRIERS;
         let are_copies = c.radius() < *CLUSTER.radii.start() || stuck == found;
-        found > 0 && 2 * natural > found && !is_a_crowd && !(found > LEVELS.columns && are_copies)
+        // Amounts that are zero together are many radii from a body of zeros, in enough columns.
+        let is_near = c.over_radius() < FAR_BEYOND || (at_zero == found && !are_copies);
+        found > 0
+            && 2 * natural > found
+            && is_near
+            && !is_a_crowd
+            && !(found > LEVELS.columns && are_copies)
     }
 
     /// The group is at the floor or ceiling of its columns: zero in amounts, or the end of a scale
@@ -107,12 +130,9 @@ impl<'a> Levels<'a> {
         found > 0 && (found <= LEVELS.columns || self.contrast.over_radius() < LEVELS.beside)
     }
 
-    /// Its largest column is discrete, as prices, sizes and ratings are, and the group starts at a
-    /// level that such a column may well have next.
-    pub fn is_the_next_level(&self) -> bool {
-        let (c, Some(&j)) = (self.contrast, self.carriers.first()) else {
-            return false;
-        };
+    /// If its largest column is discrete, as prices, sizes and ratings are.
+    pub fn place_on_the_grid(&self) -> Option<OnGrid> {
+        let (c, &j) = (self.contrast, self.carriers.first()?);
         let [mut own, mut body] = c.picked.cells(self.sample, j).map(|mut cells| {
             cells
                 .iter_mut()
@@ -139,7 +159,14 @@ impl<'a> Levels<'a> {
         let is_regular = body.len() > FEW_LEVELS
             || (body.len() > FEW_CARRIERS && (most < EVEN * least || has_thinned_out));
         let is_next = !is_regular || own[0] - body[body.len() - 1] < SKIPPED * most;
-        cells >= GRID * body.len() && is_next && own[0] - centre < NEXT_LEVEL * reach
+        if cells < GRID * body.len() {
+            None
+        } else if is_next && own[0] - centre < NEXT_LEVEL * reach {
+            Some(OnGrid::NextLevel)
+        } else {
+            let is_apart = own[0] - body[body.len() - 1] >= SKIPPED * most;
+            (body.len() > 1 && own.len() <= FEW_CARRIERS && is_apart).then_some(OnGrid::Code)
+        }
     }
 
     /// The number of carriers on whose cells `holds(column, own, body)` is true, provided that the
@@ -166,6 +193,15 @@ impl<'a> Levels<'a> {
             0
         }
     }
+}
+
+/// Whether a group's cells, typically a `step` from the `level`, go on where the body's end.
+fn adjoins(own: &[f32], body: &[f32], level: f32, step: f32, share: f32) -> bool {
+    let reach = body.iter().map(|z| (z - level).abs()).fold(0.0, f32::max);
+    let is_near = |x: &f32| (x - level).abs() <= ADJOINING.0 * reach;
+    let off_level = body.iter().filter(|&&z| z != level).count() as f32 / body.len() as f32;
+    let are_leftovers = off_level * (1.0 - share) < LEFTOVERS * share;
+    (own.iter().any(is_near) && step < ADJOINING.1 * reach) || are_leftovers
 }
 
 /// Whether a group's cells are like those of the body that are off its `level`: on the same grid

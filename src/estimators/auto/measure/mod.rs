@@ -20,7 +20,7 @@ use crate::estimators::fit::Reason;
 use body::Body;
 pub use body::Terms;
 use cells::{Carrier, Picked, Support};
-pub use levels::Levels;
+pub use levels::{Levels, OnGrid};
 pub use list::Measures;
 pub use offset::Offset;
 use trusted::Trusted;
