@@ -118,6 +118,12 @@ def test_dead_rows_among_embeddings(r):
     assert_allclose(robust_mean(X), X[400:].mean(axis=0), atol=1e-9)
 
 
+@pytest.mark.parametrize("idle", [0.05, 0.2])
+def test_idle_rows_among_many_skewed_amounts(r, idle):
+    X = (r.random((2000, 1)) > idle) * r.lognormal(3, 0.8, (2000, 30))
+    assert (abs(robust_mean(X) - X.mean(axis=0)) <= 2 * X.std(axis=0) / 2000**0.5).all()
+
+
 def test_a_long_tail(r):
     x = r.lognormal(3, 1.75, 20000)
     assert robust_mean(x) == pytest.approx(x.mean())
