@@ -220,6 +220,8 @@ pub const STRAYS: Strays = Strays {
 
 pub struct Cluster {
     pub share: f32,
+    /// A lesser cluster loses up to these log-odds, so that a few rows more or less seldom decide.
+    pub odds: f32,
     /// In the body's widest deviations. Classes of public tables are seldom farther apart.
     pub distance: f32,
     /// Its radius over the body's: a tighter group is a crowd, and a wider one is noise.
@@ -230,6 +232,7 @@ pub struct Cluster {
 
 pub const CLUSTER: Cluster = Cluster {
     share: 1.0 / 3.0,
+    odds: 2.0,
     distance: 9.0,
     radii: 0.45..=3.0,
     off_grid: 1.5,

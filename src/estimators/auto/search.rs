@@ -3,8 +3,8 @@
 use ndarray::Array2;
 
 use super::constants::{
-    BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS, FEWEST_ROWS,
-    LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SAME, SHARPER, SMALL_GROUP, TAIL,
+    BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, CLUSTER, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS,
+    FEWEST_ROWS, LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SAME, SHARPER, SMALL_GROUP, TAIL,
 };
 use super::measure::{Contrast, Measures, Terms, contrasts};
 use super::propose::{Group, Search, largest};
@@ -150,12 +150,17 @@ impl Look {
         self.groups.extend(groups);
         self.shield_rough_cuts();
         self.odds = judge.odds(&self.measures())?;
-        for (odds, ruling) in self.odds.iter_mut().zip(&self.rulings) {
+        let rulings = self.rulings.iter().zip(&self.contrasts);
+        for (odds, (ruling, c)) in self.odds.iter_mut().zip(rulings) {
             *odds += search.suspicion;
             *odds = match ruling {
                 Some(Ruling::Ordinary) => -RULED,
                 Some(Ruling::Half) => odds.min(0.0),
                 Some(Ruling::Gross) => RULED + confidence(*odds),
+                Some(Ruling::Cluster) => {
+                    let nearness = (c.share - SMALL_GROUP) / (CLUSTER.share - SMALL_GROUP);
+                    *odds - CLUSTER.odds * nearness
+                }
                 Some(Ruling::Suspect) => *odds + MARKS.odds,
                 None => *odds,
             };
@@ -194,8 +199,12 @@ impl Look {
         }
         let (measures, open) = (
             self.measures(),
-            (0..self.odds.len())
-                .filter(|&j| matches!(self.rulings[j], None | Some(Ruling::Suspect))),
+            (0..self.odds.len()).filter(|&j| {
+                matches!(
+                    self.rulings[j],
+                    None | Some(Ruling::Cluster | Ruling::Suspect)
+                )
+            }),
         );
         let shown = |j: usize| {
             (
@@ -294,7 +303,7 @@ impl Look {
         let is_open = |&j: &usize| {
             matches!(
                 self.rulings[j],
-                None | Some(Ruling::Suspect | Ruling::Gross)
+                None | Some(Ruling::Cluster | Ruling::Suspect | Ruling::Gross)
             )
         };
         let refutes = |j: usize| {

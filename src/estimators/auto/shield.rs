@@ -20,6 +20,8 @@ pub enum Ruling {
     Ordinary,
     /// It stays, but the user may want to know of it.
     Half,
+    /// The fitted rule decides, but from odds that fall as it nears the share at which it stays.
+    Cluster,
     /// The fitted rule decides, but from higher odds.
     Suspect,
     Gross,
@@ -53,10 +55,13 @@ pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Rul
     if is_a_stray_clump(c) || breaks_the_correlations(c) {
         return Some(Ruling::Gross);
     }
-    if is_half(c) || is_a_shoulder(c) || is_a_burst(c) {
+    if (c.share > CLUSTER.share && is_a_cluster(c)) || is_a_shoulder(c) || is_a_burst(c) {
         return Some(Ruling::Half);
     }
-    (on_grid == Some(OnGrid::Code) || bears_a_mark(c)).then_some(Ruling::Suspect)
+    if on_grid == Some(OnGrid::Code) || bears_a_mark(c) {
+        return Some(Ruling::Suspect);
+    }
+    (c.share > SMALL_GROUP && is_a_cluster(c)).then_some(Ruling::Cluster)
 }
 
 /// Whether the sample may have the majority wrong: about half of it is a speck within the rest.
@@ -187,14 +192,13 @@ fn is_a_burst(c: &Contrast) -> bool {
 }
 
 /// A large cluster like the rest of the table, and so as much its body as the rest is.
-fn is_half(c: &Contrast) -> bool {
+fn is_a_cluster(c: &Contrast) -> bool {
     let is_alike = c.columns < ROUND_NOISE.columns
         || (CLUSTER.radii.contains(&c.radius()) && c.support.off_grid < CLUSTER.off_grid);
     let own_distance = c.offset.gap / c.offset.variance.sqrt();
     let is_a_signature =
         own_distance > SIGNATURE.distance.max(SIGNATURE.narrower * c.over_widest());
-    c.share > CLUSTER.share
-        && is_alike
+    is_alike
         && c.over_widest() < CLUSTER.distance
         && !(is_a_signature && c.share < SIGNATURE.share)
         && !(c.is_in_round_noise() && (c.lean < MARKS.lean || c.cut.dip > DIP_NATS))
