@@ -162,7 +162,7 @@ def source_code(rule: Rule, calibration: np.ndarray, names: list[str]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=60_000)
+    parser.add_argument("--cases", type=int, default=100_000)
     parser.add_argument("--output", type=Path, default=FITTED)
     options, names = parser.parse_args(), core().MEASURES
 
