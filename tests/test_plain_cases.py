@@ -111,6 +111,14 @@ def test_a_survey_code_of_one_digit(r, levels, code):
     assert_allclose(robust_mean(X), X[200:].mean(axis=0), rtol=1e-3)
 
 
+@pytest.mark.parametrize("classes", [20, 40])
+def test_embeddings_of_many_classes(r, classes):
+    X = r.normal(size=(4000, 384)) * r.lognormal(0, 0.3, (4000, 1))
+    X += r.normal(size=(classes, 384))[r.integers(classes, size=4000)]
+    X = (X * np.arange(1, 385) ** -0.4) @ np.linalg.qr(r.normal(size=(384, 384)))[0]
+    assert np.linalg.norm(robust_mean(X) - X.mean(axis=0)) <= np.sqrt(X.var(axis=0).sum() / 4000)
+
+
 def test_dead_rows_among_embeddings(r):
     X = r.normal(size=(2000, 128)) / np.arange(1, 129) ** 0.5 + 0.1 * r.normal(size=128)
     X /= np.linalg.norm(X, axis=1, keepdims=True)

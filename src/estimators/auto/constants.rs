@@ -238,6 +238,24 @@ pub const CLUSTER: Cluster = Cluster {
     off_grid: 1.5,
 };
 
+pub struct Classes {
+    /// So many must be proposed in one look. Two may be an attack and its decoy.
+    pub fewest: usize,
+    /// A class's radius over the body's. Moved rows keep the body's, and a crowd has less.
+    pub radii: RangeInclusive<f32>,
+    /// In the body's radii. The centres of equal classes lie within one.
+    pub distance: f32,
+    /// In deviations along its line, well above `HALVES`.
+    pub separation: f32,
+}
+
+pub const CLASSES: Classes = Classes {
+    fewest: 3,
+    radii: 0.45..=0.92,
+    distance: 1.3,
+    separation: 4.0,
+};
+
 /// A backdoor's mark: a large step along a direction in which the body hardly varies.
 pub struct Signature {
     /// It counts as gross up to this share,

@@ -9,6 +9,7 @@ mod histogram;
 mod lanes;
 mod measure;
 mod net;
+mod peers;
 mod propose;
 mod quiet;
 mod report;

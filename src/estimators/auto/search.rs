@@ -4,9 +4,10 @@ use ndarray::Array2;
 
 use super::constants::{
     BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, CLUSTER, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS,
-    FEWEST_ROWS, LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SAME, SHARPER, SMALL_GROUP, TAIL,
+    FEWEST_ROWS, LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SHARPER, SMALL_GROUP, TAIL,
 };
 use super::measure::{Contrast, Measures, Terms, contrasts};
+use super::peers;
 use super::propose::{Group, Search, largest};
 use super::rule::{Edge, Losses, Rule};
 use super::sample::{Projection, Sample};
@@ -148,7 +149,7 @@ impl Look {
         );
         self.contrasts.extend(contrasts);
         self.groups.extend(groups);
-        self.shield_rough_cuts();
+        peers::shield(&self.groups, &self.contrasts, &mut self.rulings);
         self.odds = judge.odds(&self.measures())?;
         let rulings = self.rulings.iter().zip(&self.contrasts);
         for (odds, (ruling, c)) in self.odds.iter_mut().zip(rulings) {
@@ -166,22 +167,6 @@ impl Look {
             };
         }
         Ok(())
-    }
-
-    /// An ordinary group with some of its neighbours may no longer look like what it is.
-    fn shield_rough_cuts(&mut self) {
-        for (j, rough) in self.groups.iter().enumerate() {
-            let is_its_core = |(core, ruling): (&Group, &Option<Ruling>)| {
-                *ruling == Some(Ruling::Ordinary)
-                    && core.cut.valley > 2.0 * rough.cut.valley.max(CLEAR_VALLEY)
-                    && core.shared(rough) as f32 > SAME * core.count() as f32
-                    && 3 * core.count() > rough.count()
-            };
-            let has_a_core = self.groups.iter().zip(&self.rulings).any(is_its_core);
-            if has_a_core && self.rulings[j] != Some(Ruling::Gross) {
-                self.rulings[j] = Some(Ruling::Ordinary);
-            }
-        }
     }
 
     fn measures(&self) -> Vec<Measures> {
