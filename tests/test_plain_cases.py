@@ -119,6 +119,13 @@ def test_embeddings_of_many_classes(r, classes):
     assert np.linalg.norm(robust_mean(X) - X.mean(axis=0)) <= np.sqrt(X.var(axis=0).sum() / 4000)
 
 
+@pytest.mark.parametrize("n", [15, 25])
+def test_chance_gaps_among_few_rows_and_very_many_columns(r, n):
+    X = r.standard_normal((n + 3, 200_000), np.float32)
+    X[n:] += 10
+    assert_allclose(robust_mean(X), X[:n].mean(axis=0), atol=1e-5)
+
+
 def test_dead_rows_among_embeddings(r):
     X = r.normal(size=(2000, 128)) / np.arange(1, 129) ** 0.5 + 0.1 * r.normal(size=128)
     X /= np.linalg.norm(X, axis=1, keepdims=True)

@@ -323,6 +323,8 @@ impl Column {
             beyond: rows(&side[..=last]),
             share: weight(&side[..=last]) / self.weight,
             inner,
+            within: inner
+                - rows(&other[..other.partition_point(|level| level.value > GAP * reach)]),
             is_tied: self.rows_at_centre > inner.max(1.0),
             is_level: outer.len() == 1 && outer_rows > 1.0,
             is_zero: outer.len() == 1 && self.centre + sign * nearest == 0.0,

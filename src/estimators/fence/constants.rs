@@ -10,6 +10,8 @@ pub const GAP: f64 = 2.0;
 pub const SURE_GAP: f64 = 10.0;
 pub const ENOUGH_CELLS: f64 = 10.0;
 pub const FEW_CELLS: f64 = 3.0;
+/// Among more columns than this, Gaussian ones make such a gap in a short table now and then.
+pub const SURE_COLUMNS: f64 = 100.0;
 /// A narrower gap is as sure if the cells beyond it are typically so many times as far out. In a
 /// tail with a mean that factor is under e (Hill's estimate).
 pub const TOWERING: f64 = 16.0;
@@ -136,3 +138,6 @@ pub const NEARLY_HALF: f64 = 0.455;
 /// With at most the first number of rows, chance makes many gaps, and the second number of
 /// columns is enough to learn which. Cost.
 pub const VOTERS: (usize, usize) = (256, 2048);
+/// Beyond so many columns a gap in each would fill tens of megabytes, so the voters first name the
+/// rows that make them. Cost.
+pub const POLLED_COLUMNS: usize = 1 << 17;

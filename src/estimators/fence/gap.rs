@@ -2,7 +2,7 @@
 
 use super::constants::{
     BEYOND_CROWDING, BUNCHED, CLUMP, ENOUGH_CELLS, FEW_CELLS, FEWEST_SPACINGS, GAP,
-    HEIGHT_BY_SHARE, MISS_COST, NATS, SET_POINT_GAPS, SURE_GAP, TOWERING,
+    HEIGHT_BY_SHARE, MISS_COST, NATS, SET_POINT_GAPS, SURE_COLUMNS, SURE_GAP, TOWERING,
 };
 
 /// Distances are from the column's median, and ratios are logarithms. The *outer* cells lie beyond
@@ -31,6 +31,8 @@ pub struct Gap {
     pub share: f64,
     /// The number of nearer cells, on either side, that differ from the median.
     pub inner: f64,
+    /// Those of them that are short of the gap. On the other side, some may be level with it.
+    pub within: f64,
     /// Whether most cells are the median, the outer ones copies of one value, and that value zero.
     pub is_tied: bool,
     pub is_level: bool,
@@ -107,8 +109,9 @@ impl Gap {
         // The few cells of a mostly equal column may be small by chance, far more than Gaussian ones.
         let is_lone = self.outer == 1.0 && !self.is_tied;
         let shortfall = (ENOUGH_CELLS / self.inner / if is_lone { 2.0 } else { 1.0 }).max(1.0);
-        let by_chance =
-            (self.allowance * (self.inner.recip() - ENOUGH_CELLS.recip()).max(0.0)).exp();
+        // The chance that cells crowd at the median falls as the gap to the power of their number.
+        let excused = self.allowance.min(SURE_COLUMNS.ln()) / self.inner.max(ENOUGH_CELLS);
+        let by_chance = (self.allowance / self.within.max(1.0) - excused).exp();
         let wide = SURE_GAP * shortfall * if self.is_tied { shortfall } else { by_chance };
         let may_be_crowding =
             self.is_tied && shortfall > 1.0 && self.height - self.ratio > GAP.ln();

@@ -96,22 +96,34 @@ impl<'a> Reader<'a> {
         }
         let (n, d) = (self.rows.len(), self.table.shape().1);
         let (screen, blocks) = (Screen::new(n), self.blocks());
-        let read = |blocks: &[Range<usize>], least_height: f64| {
-            join(self.exec, blocks.len(), |i| {
-                self.block(blocks[i].clone(), &screen, least_height)
-            })
-        };
         if n > VOTERS.0 || d <= VOTERS.1 {
-            return Ok(read(&blocks, 0.0)?.judged());
+            return Ok(self.read_blocks(&blocks, &screen)?.judged());
         }
-        let stride = d.div_ceil(VOTERS.1);
-        let voters: Vec<_> = blocks.iter().step_by(stride).cloned().collect();
-        let scale = d as f64 / voters.iter().map(Range::len).sum::<usize>() as f64;
-        let votes = read(&voters, 0.0)?;
-        let habits = Habits::new(&votes.gaps, votes.varying, scale);
+        let (_, habits) = self.poll(&self.voters(), &screen)?;
         join(self.exec, blocks.len(), |i| {
             let block = self.block(blocks[i].clone(), &screen, habits.least_height())?;
-            Ok(block.judged_by(&habits).without_harmless_gaps())
+            Ok(block.judged_by(&habits).thinned())
+        })
+    }
+
+    /// Blocks of columns that stand for all those of a wide table.
+    pub fn voters(&self) -> Vec<Range<usize>> {
+        let stride = self.table.shape().1.div_ceil(VOTERS.1);
+        self.blocks().into_iter().step_by(stride).collect()
+    }
+
+    /// What the `voters` hold, and the habits that they show.
+    pub fn poll(&self, voters: &[Range<usize>], screen: &Screen) -> Result<(Reading, Habits)> {
+        let heard: usize = voters.iter().map(Range::len).sum();
+        let votes = self.read_blocks(voters, screen)?;
+        let scale = self.table.shape().1 as f64 / heard as f64;
+        let habits = Habits::new(&votes.gaps, votes.varying, scale);
+        Ok((votes.judged_by(&habits), habits))
+    }
+
+    fn read_blocks(&self, blocks: &[Range<usize>], screen: &Screen) -> Result<Reading> {
+        join(self.exec, blocks.len(), |i| {
+            self.block(blocks[i].clone(), screen, 0.0)
         })
     }
 
@@ -220,8 +232,10 @@ impl Reading {
         self
     }
 
-    fn without_harmless_gaps(mut self) -> Self {
+    /// Without the harmless gaps, and with only a sample of the reaches.
+    fn thinned(mut self) -> Self {
         self.gaps.retain(|gap| gap.is_wild);
+        self.reaches.truncate(LANES);
         self
     }
 }

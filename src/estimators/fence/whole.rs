@@ -4,8 +4,9 @@
 use ndarray::ArrayView2;
 
 use super::column::Column;
-use super::constants::{JURY, NEARLY_HALF, SAMPLE_ROWS, SETTLED_CELLS};
+use super::constants::{JURY, NEARLY_HALF, POLLED_COLUMNS, SAMPLE_ROWS, SETTLED_CELLS, VOTERS};
 use super::gap::Gap;
+use super::reader::Reader;
 use super::screen::Screen;
 use crate::error::Result;
 use crate::estimators::prior::Prior;
@@ -13,13 +14,58 @@ use crate::estimators::sorting::LANES;
 use crate::exec::Exec;
 use crate::rows::{Breach, Limits, Rows, Sieve};
 
-/// The rows that each of `JURY` columns condemns, if those columns agree, and the rows lie beyond
-/// all others in most of the first columns.
 pub fn wholly_wild(exec: &Exec, table: &dyn Rows, prior: &Prior, seed: u64) -> Result<Vec<Breach>> {
-    let (d, is_sample) = (table.shape().1, prior.count > SAMPLE_ROWS.0);
+    let d = table.shape().1;
     if d <= JURY || prior.count < JURY || !prior.even {
         return Ok(Vec::new());
     }
+    let mut wild = by_a_jury(exec, table, prior, seed)?;
+    if wild.is_empty() && prior.count <= VOTERS.0 && d > POLLED_COLUMNS {
+        wild = by_a_poll(&Reader::new(exec, table, prior, prior.count, seed))?;
+    }
+    let leaves_most = 2.0 * (prior.count - wild.len()) as f64 > prior.total;
+    Ok(if leaves_most { wild } else { Vec::new() })
+}
+
+/// Among few rows no column is sure by itself. These are wild in most of many.
+fn by_a_poll(reader: &Reader) -> Result<Vec<Breach>> {
+    let (voters, d) = (reader.voters(), reader.table.shape().1);
+    let (votes, _) = reader.poll(&voters, &Screen::new(reader.rows.len()))?;
+    let wild: Vec<_> = votes.gaps.iter().filter(|gap| gap.is_wild).collect();
+    if !votes.is_widespread() || wild.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (mut counts, mut heard) = (vec![0; reader.rows.len()], 0);
+    for block in voters {
+        let cells = reader.gather(block.clone())?;
+        let gaps = wild
+            .iter()
+            .filter(|gap| block.contains(&gap.column))
+            .collect::<Vec<_>>();
+        for gaps in gaps.chunk_by(|a, b| a.column == b.column) {
+            for (count, &x) in counts
+                .iter_mut()
+                .zip(cells.column(gaps[0].column - block.start))
+            {
+                *count += usize::from(gaps.iter().any(|gap| gap.is_short_of(x)));
+            }
+        }
+        heard += block.len();
+    }
+    let breach = |(&row, count): (&usize, usize)| {
+        (2 * count > heard).then(|| Breach {
+            row,
+            cells: (d * count / heard) as u32,
+            column: wild[0].column as u32,
+        })
+    };
+    Ok(reader.rows.iter().zip(counts).filter_map(breach).collect())
+}
+
+/// The rows that each of `JURY` columns condemns, if those columns agree, and the rows lie beyond
+/// all others in most of the first columns.
+fn by_a_jury(exec: &Exec, table: &dyn Rows, prior: &Prior, seed: u64) -> Result<Vec<Breach>> {
+    let (d, is_sample) = (table.shape().1, prior.count > SAMPLE_ROWS.0);
     let size = if is_sample {
         SAMPLE_ROWS.1
     } else {
@@ -55,12 +101,7 @@ pub fn wholly_wild(exec: &Exec, table: &dyn Rows, prior: &Prior, seed: u64) -> R
         cells: (d * beyond).div_ceil(cells.ncols()) as u32,
         column: jury.columns[0] as u32,
     };
-    let leaves_most = 2.0 * (prior.count - rows.len()) as f64 > prior.total;
-    Ok(rows
-        .into_iter()
-        .filter(|_| leaves_most)
-        .map(breach)
-        .collect())
+    Ok(rows.into_iter().map(breach).collect())
 }
 
 struct Jury {
