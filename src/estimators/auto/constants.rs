@@ -315,6 +315,8 @@ pub struct Marks {
     pub distances: (f32, f32),
     /// A copy's radius over the body's.
     pub radii: RangeInclusive<f32>,
+    /// Its size over the stated one, as far as a cut through an overlap may miss it.
+    pub budget: RangeInclusive<f32>,
 }
 
 pub const MARKS: Marks = Marks {
@@ -323,6 +325,7 @@ pub const MARKS: Marks = Marks {
     lean: 0.12,
     distances: (1.9, 5.0),
     radii: 0.7..=1.4,
+    budget: 0.85..=1.15,
 };
 
 pub struct RoundNoise {

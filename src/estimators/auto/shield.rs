@@ -5,8 +5,8 @@ use std::f32::consts::LN_2;
 
 use super::constants::{
     BURSTS, CLEAR_VALLEY, CLUSTER, DIP_NATS, DISTRUST_NATS, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS,
-    LEVELS, MARKS, NEARLY_HALF, ROUND_NOISE, SHOULDER, SHOULDERS, SIGNATURE, SMALL_GROUP, STRAYS,
-    TAIL, TRUST_NATS,
+    HALVES, LEVELS, MARKS, NEARLY_HALF, ROUND_NOISE, SHOULDER, SHOULDERS, SIGNATURE, SMALL_GROUP,
+    STRAYS, TAIL, TRUST_NATS,
 };
 use super::lanes::ln;
 use super::measure::{Contrast, Levels, OnGrid};
@@ -58,7 +58,7 @@ pub fn ruling(sample: &Sample, c: &Contrast, after_far_rows: bool) -> Option<Rul
     if (c.share > CLUSTER.share && is_a_cluster(c)) || is_a_shoulder(c) || is_a_burst(c) {
         return Some(Ruling::Half);
     }
-    if on_grid == Some(OnGrid::Code) || bears_a_mark(c) {
+    if on_grid == Some(OnGrid::Code) || bears_a_mark(c) || is_the_stated_share(c) {
         return Some(Ruling::Suspect);
     }
     (c.share > SMALL_GROUP && is_a_cluster(c)).then_some(Ruling::Cluster)
@@ -139,6 +139,16 @@ fn bears_a_mark(c: &Contrast) -> bool {
     (is_a_crowd && (is_a_pile || is_flat(ROUND_NOISE.anisotropy.powi(2))))
         || (is_a_spike && is_flat(1.0) && c.share < SIGNATURE.share)
         || (is_a_copy && c.over_widest() > MARKS.distances.1)
+}
+
+/// A moved copy of the body, of the size that `eps` states, and farther out than a shoulder is.
+fn is_the_stated_share(c: &Contrast) -> bool {
+    c.budget
+        .is_some_and(|(_, used)| MARKS.budget.contains(&used))
+        && c.rows >= FEW_ROWS
+        && MARKS.radii.contains(&c.radius())
+        && c.lean < MARKS.lean
+        && c.over_widest().min(c.cut.separation) > HALVES
 }
 
 fn is_a_clump(c: &Contrast) -> bool {
