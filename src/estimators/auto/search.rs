@@ -3,9 +3,10 @@
 use ndarray::Array2;
 
 use super::constants::{
-    BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, CLUSTER, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS, FEW_ROWS,
-    FEWEST_ROWS, LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SHARPER, SMALL_GROUP, TAIL,
+    BEYOND_DOUBT, CAUTION, CLEAR_VALLEY, CLUSTER, DIP_NATS, DOUBTFUL, FAR_BEYOND, FEW_CARRIERS,
+    FEW_ROWS, FEWEST_ROWS, LEADS, LOOKS, MARKS, REFUTING_VALLEY, RULED, SHARPER, SMALL_GROUP, TAIL,
 };
+use super::histogram::Cut;
 use super::measure::{Contrast, Measures, Terms, contrasts};
 use super::peers;
 use super::propose::{Group, Search, largest};
@@ -26,6 +27,8 @@ const LEAST_EXPECTED: f32 = 0.1;
 const ONE_GROUP: f32 = 0.6;
 /// A valley with this share of the deepest one's depth is as good.
 const AS_DEEP: f32 = 0.8;
+/// So is a clear one with this many times the evidence.
+const SURER: f32 = 2.0;
 
 pub struct Finding {
     pub reason: Reason,
@@ -245,8 +248,11 @@ impl Look {
             return odds.swap(likeliest, widest);
         }
         let deep = CLEAR_VALLEY.max(AS_DEEP * groups[clearest].cut.valley);
+        let dip = SURER * groups[clearest].cut.dip.max(DIP_NATS);
+        let is_as_good =
+            |cut: Cut| cut.valley > deep || (cut.valley > CLEAR_VALLEY && cut.dip > dip);
         let closest = cuts
-            .filter(|&j| groups[j].cut.valley > deep && groups[j].cut.taper < TAIL.longer_taper)
+            .filter(|&j| is_as_good(groups[j].cut) && groups[j].cut.taper < TAIL.longer_taper)
             .min_by_key(|&j| groups[j].count());
         odds.swap(likeliest, closest.unwrap_or(clearest));
     }

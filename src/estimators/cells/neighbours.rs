@@ -6,11 +6,13 @@ use ndarray::{Array1, Array2, ArrayView2, ArrayViewMut2, Axis, Zip};
 use super::sheet::{KEPT, Sheet};
 use crate::error::Result;
 use crate::estimators::prior::Prior;
+use crate::estimators::sorting::LANES;
 use crate::exec::Exec;
 use crate::linalg::dense::matmul;
 
 /// The rows that may lend their cells. A group of 5% nearly always has one among them.
 const DONORS: usize = 64;
+const DONOR_BITS: u32 = DONORS as u32 - 1;
 /// So many of the nearest are asked, and a cell is the median of the first three values. That is
 /// a value of the column, so flags and counts stay on their grid.
 const NEAREST: usize = 6;
@@ -45,7 +47,10 @@ pub fn fill_from_neighbours(
     if d < 2 || (marked as f64) < WORTH_FILLING * (n * d) as f64 {
         return Ok(());
     }
-    let (donors, height) = (Donors::new(sheet, prior, seed), TASK_CELLS.div_ceil(d));
+    let (donors, height) = (
+        Donors::new(sheet, prior, seed),
+        (TASK_CELLS / d.max(DONORS)).max(LANES),
+    );
     let cells = sheet.cells.axis_chunks_iter_mut(Axis(1), height);
     let parts = cells.zip(sheet.marks.axis_chunks_iter(Axis(1), height));
     exec.for_each(parts, |part, (cells, marks)| {
@@ -79,30 +84,55 @@ impl Donors {
     /// To the rows from `first` on, whose marked cells are at their column's centre.
     fn lend(&self, first: usize, mut cells: ArrayViewMut2<f64>, marks: ArrayView2<u8>) {
         let places = in_units(cells.view(), &self.centres, &self.gains);
-        let products = matmul(places.t(), self.places.t());
         let kept = marks.fold_axis(Axis(0), 0.0, |count, &mark| count + f32::from(mark == KEPT));
-        let nearest = |i: usize| {
-            let share = kept[i] / marks.nrows() as f32;
-            let others = (0..self.rows.len()).filter(|&k| self.rows[k] != first + i);
-            let distance = |k: usize| (share * self.norms[k] - 2.0 * products[[i, k]], k);
-            let mut ranked: Vec<_> = others.map(distance).collect();
-            let order = |a: &(f32, usize), b: &(f32, usize)| a.0.total_cmp(&b.0);
-            if ranked.len() > NEAREST {
-                ranked.select_nth_unstable_by(NEAREST, order);
-                ranked.truncate(NEAREST);
-            }
-            ranked.sort_unstable_by(order);
-            ranked
-        };
-        let nearest: Vec<_> = (0..marks.ncols()).map(nearest).collect();
+        let nearest = self.nearest(first, &places, &(kept / marks.nrows() as f32));
         for ((j, i), _) in marks.indexed_iter().filter(|&(_, &mark)| mark != KEPT) {
-            let values = nearest[i].iter().map(|&(_, k)| self.cells[[j, k]]);
+            let keys = nearest
+                .iter()
+                .map(|keys| keys[i])
+                .filter(|&key| key < f32::MAX);
+            let values = keys.map(|key| self.cells[[j, (key.to_bits() & DONOR_BITS) as usize]]);
             let mut values = values.filter(|x| !x.is_nan());
             cells[[j, i]] = match [(); 3].map(|()| values.next()) {
                 [Some(a), Some(b), Some(c)] => c.clamp(a.min(b), a.max(b)),
                 [nearest, ..] => nearest.unwrap_or(self.centres[j]),
             };
         }
+    }
+
+    /// Each row's nearest donors in order, as distances whose last bits hold the donor's number.
+    /// All rows are ranked side by side, which vectorises.
+    fn nearest(
+        &self,
+        first: usize,
+        places: &Array2<f32>,
+        shares: &Array1<f32>,
+    ) -> [Vec<f32>; NEAREST] {
+        let products = matmul(self.places.view(), places.view());
+        let mut nearest = [(); NEAREST].map(|()| vec![f32::MAX; shares.len()]);
+        for (k, products) in products.rows().into_iter().enumerate() {
+            let key = |share: &f32, product: &f32| {
+                let distance = share * self.norms[k] - 2.0 * product;
+                f32::from_bits(distance.to_bits() & !DONOR_BITS | k as u32)
+            };
+            let mut keys = Zip::from(shares).and(products).map_collect(key).to_vec();
+            if let Some(own) = self.rows[k]
+                .checked_sub(first)
+                .and_then(|i| keys.get_mut(i))
+            {
+                *own = f32::MAX;
+            }
+            for ranked in &mut nearest {
+                for (held, key) in ranked.iter_mut().zip(&mut keys) {
+                    (*held, *key) = if *key < *held {
+                        (*key, *held)
+                    } else {
+                        (*held, *key)
+                    };
+                }
+            }
+        }
+        nearest
     }
 }
 
@@ -114,10 +144,12 @@ fn gain(mut distances: Vec<f64>) -> f64 {
 }
 
 fn in_units(cells: ArrayView2<f64>, centres: &Array1<f64>, gains: &Array1<f64>) -> Array2<f32> {
-    Zip::from(cells)
-        .and_broadcast(centres.view().insert_axis(Axis(1)))
-        .and_broadcast(gains.view().insert_axis(Axis(1)))
-        .map_collect(|x, centre, gain| {
-            (2.0 * ((x / 2.0 - centre / 2.0) * gain)).clamp(-FARTHEST, FARTHEST) as f32
-        })
+    let mut places = Array2::zeros(cells.dim());
+    for (j, mut places) in places.rows_mut().into_iter().enumerate() {
+        let (half, gain) = (centres[j] / 2.0, gains[j]);
+        places.zip_mut_with(&cells.row(j), |z, x| {
+            *z = (2.0 * ((x / 2.0 - half) * gain)).clamp(-FARTHEST, FARTHEST) as f32;
+        });
+    }
+    places
 }
